@@ -6,10 +6,12 @@ EXTRA_DIST += docs/hydrad.md
 noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/hydrad/daemon.h daemon/hydrad/fields.h \
+	daemon/hydrad/accounts.h daemon/hydrad/accounts.c \
 	daemon/hydrad/admission.h daemon/hydrad/admission.c \
 	daemon/hydrad/births.h daemon/hydrad/births.c \
 	daemon/hydrad/boots.h daemon/hydrad/boots.c \
 	daemon/hydrad/budget.h daemon/hydrad/budget.c \
+	daemon/hydrad/caller.h daemon/hydrad/caller.c \
 	daemon/hydrad/cgroup_notes.h daemon/hydrad/cgroup_notes.c \
 	daemon/hydrad/clients.h daemon/hydrad/clients.c \
 	daemon/hydrad/credential.h daemon/hydrad/credential.c \
