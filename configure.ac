@@ -15,6 +15,7 @@ AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing; scripts/install-packages installs it])])
 
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 239])
+PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1.8])
 PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c >= 1.3])
 PKG_CHECK_MODULES([SODIUM], [libsodium >= 1.0.14])
 PKG_CHECK_MODULES([MUNGE], [munge])

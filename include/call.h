@@ -47,8 +47,8 @@ bool network_from_environment(Network *network);
  * must redirect or free, or with a refusal. The dial is then gone. It has no deadline of its own. */
 struct dial;
 typedef void dial_done(void *context, struct link *link, const char *boot_id, const Refusal *refusal);
-struct dial *dial_start(sd_event *loop, const Network *network, const char *host, const Enter *enter, dial_done *done,
-                        void *context);
+struct dial *dial_start(struct loop *loop, const Network *network, const char *host, const Enter *enter,
+                        dial_done *done, void *context);
 /* Why it is not done after `waited`: UNREACHABLE only if the node has not answered at all. */
 Refusal *dial_explain_timeout(const struct dial *dial, const char *waited);
 void dial_cancel(struct dial *dial);
@@ -57,6 +57,6 @@ void dial_cancel(struct dial *dial);
  * comes as a reply with a refusal, UNREACHABLE only if the node never answered. The call is then gone. */
 struct call;
 typedef void call_done(void *context, const Reply *reply);
-struct call *call_start(sd_event *loop, const Network *network, const char *host, const Request *request,
+struct call *call_start(struct loop *loop, const Network *network, const char *host, const Request *request,
                         uint64_t timeout_us, call_done *done, void *context);
 void call_cancel(struct call *call);

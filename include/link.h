@@ -27,8 +27,8 @@ struct link_reader {
     void (*closed)(void *context, int error);
 };
 
-/* Takes the socket. */
-struct link *link_new(sd_event *loop, int fd, const struct link_reader *reader, void *context);
+/* Takes the socket. With no loop, only link_read_now() and link_flush() move it on. */
+struct link *link_new(struct loop *loop, int fd, const struct link_reader *reader, void *context);
 void link_redirect(struct link *link, const struct link_reader *reader, void *context);
 /* From the next frame on, both ways. The side that connected is the initiator. */
 void link_encrypt(struct link *link, const uint8_t key[LINK_KEY_SIZE], bool initiator);
@@ -41,7 +41,7 @@ size_t link_backlog(const struct link *link);
 void link_flush(struct link *link, uint64_t timeout_us);
 
 /* For an owner that rations its peers. `after_read` follows each read that leaves the link open, and may free it. */
-void link_ration(struct link *link, int64_t priority, void (*after_read)(void *context));
+void link_ration(struct link *link, int priority, void (*after_read)(void *context));
 /* Out of its turn. Its callbacks may free it. */
 void link_read_now(struct link *link);
 /* The memory that its buffers take, and that the latest message took once unpacked. */

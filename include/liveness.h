@@ -13,7 +13,7 @@ enum silence {
 };
 
 struct liveness {
-    sd_event *loop;
+    struct loop *loop;
     int fd;
     uint16_t daemon_port;
     uint64_t timeout_us;

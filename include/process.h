@@ -55,8 +55,8 @@ struct process {
     pid_t pid;
     int pidfd; /* -1 on kernels without */
     uint64_t start_time;
-    sd_event *loop;
-    sd_event_source *source;
+    struct loop *loop;
+    struct source *source;
     struct timer poll;
     void (*ended)(void *context);
     void *context;
@@ -72,7 +72,7 @@ int process_signal(const struct process *process, int signal);
 /* One of its descriptors, or -errno. It takes Linux 5.6, and the right to trace the process. */
 int process_copy_descriptor(const struct process *process, int number);
 /* Calls `ended` once, from the loop. It does not reap. */
-void process_watch(struct process *process, sd_event *loop, void (*ended)(void *context), void *context);
+void process_watch(struct process *process, struct loop *loop, void (*ended)(void *context), void *context);
 /* The status of another's child that has ended: known until it is reaped, and after that from Linux 6.15. */
 bool process_exit_status(const struct process *process, int *wait_status);
 

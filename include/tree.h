@@ -31,7 +31,7 @@ struct tree_events {
 };
 
 /* `launch` outlives the tree. A shepherd takes part itself, as `own_node`; hydrun passes NULL. */
-struct tree *tree_new(sd_event *loop, const Launch *launch, const Node *own_node, const struct tree_events *events,
+struct tree *tree_new(struct loop *loop, const Launch *launch, const Node *own_node, const struct tree_events *events,
                       void *context);
 /* Starts shepherds on these nodes: on a few directly, each of which starts those that follow it. */
 void tree_launch(struct tree *tree, Node **nodes, size_t count);

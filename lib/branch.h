@@ -19,7 +19,7 @@ struct branch {
 };
 
 struct tree {
-    sd_event *loop;
+    struct loop *loop;
     const Launch *launch;
     const struct tree_events *events;
     void *context;

@@ -133,7 +133,7 @@ static void on_dialled(void *context, struct link *link, UNUSED const char *boot
     link_send(link, call->request);
 }
 
-struct call *call_start(sd_event *loop, const Network *network, const char *host, const Request *request,
+struct call *call_start(struct loop *loop, const Network *network, const char *host, const Request *request,
                         uint64_t timeout_us, call_done *done, void *context)
 {
     struct call *call = xcalloc(1, sizeof *call);

@@ -16,7 +16,7 @@
 #define ADDRESS_PATIENCE (3 * SECOND)
 
 struct dial {
-    sd_event *loop;
+    struct loop *loop;
     Network *network;
     char *host;
     Enter *enter;
@@ -28,7 +28,7 @@ struct dial {
 
     struct addrinfo *addresses, *next_address;
     int fd, connect_error;
-    sd_event_source *connecting;
+    struct source *connecting;
 
     struct link *link;
     Greeting *greeting;
@@ -228,7 +228,7 @@ static void note_connect_error(struct dial *dial, int error)
         dial->connect_error = error;
 }
 
-static int on_connected(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+static void on_connected(void *context, int fd)
 {
     static const struct link_reader reader = { &greeting__descriptor, HANDSHAKE_MAX_FRAME, on_greeting, NULL,
                                                on_closed };
@@ -238,13 +238,12 @@ static int on_connected(UNUSED sd_event_source *source, int fd, UNUSED uint32_t 
     if (error) {
         note_connect_error(dial, error);
         connect_next(dial);
-        return 0;
+        return;
     }
     take_fd(&dial->fd);
     stop_connecting(dial);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     dial->link = link_new(dial->loop, fd, &reader, dial);
-    return 0;
 }
 
 static Refusal *explain_connect(const struct dial *dial)
@@ -269,7 +268,7 @@ static void connect_next(void *context)
         dial->next_address = address->ai_next;
         dial->fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (dial->fd >= 0 && (connect(dial->fd, address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS)) {
-            must(sd_event_add_io(dial->loop, &dial->connecting, dial->fd, EPOLLOUT, on_connected, dial));
+            dial->connecting = source_write(dial->loop, dial->fd, on_connected, dial);
             if (dial->next_address)
                 timer_start(&dial->timer, dial->loop, ADDRESS_PATIENCE, connect_next, dial);
             return;
@@ -304,8 +303,8 @@ static void on_resolved(void *context)
     }
 }
 
-struct dial *dial_start(sd_event *loop, const Network *network, const char *host, const Enter *enter, dial_done *done,
-                        void *context)
+struct dial *dial_start(struct loop *loop, const Network *network, const char *host, const Enter *enter,
+                        dial_done *done, void *context)
 {
     if (sodium_init() < 0)
         abort();

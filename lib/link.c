@@ -32,13 +32,15 @@ struct cipher {
 
 struct link {
     int fd;
-    sd_event_source *source;
+    struct loop *loop;
+    struct source *reading, *writing;
+    int priority;
     const struct link_reader *reader;
     void *context;
     void (*after_read)(void *context);
     struct buffer in, out;
     size_t read_size, message_bytes;
-    bool encrypted, dispatching, freed;
+    bool encrypted, dispatching, closed, freed;
     struct cipher sending, receiving;
 };
 
@@ -55,10 +57,16 @@ static uint32_t get_u32(const uint8_t *at)
     return be32toh(value);
 }
 
+static void on_room(void *context, int fd);
+
 static void await_room(struct link *link)
 {
-    if (link->source)
-        must(sd_event_source_set_io_events(link->source, link->out.size ? EPOLLIN | EPOLLOUT : EPOLLIN));
+    if (!link->out.size) {
+        source_drop(&link->writing);
+    } else if (link->reading && !link->writing) {
+        link->writing = source_write(link->loop, link->fd, on_room, link);
+        source_set_priority(link->writing, link->priority);
+    }
 }
 
 /* A broken socket takes everything: reading reports the break, after what the peer had still sent. */
@@ -78,6 +86,11 @@ static void send_backlog(struct link *link)
 {
     buffer_consume(&link->out, send_some(link, &(struct iovec){ link->out.data, link->out.size }, 1, link->out.size));
     await_room(link);
+}
+
+static void on_room(void *context, UNUSED int fd)
+{
+    send_backlog(context);
 }
 
 /* Returns where the caller writes the body, before end_frame(). */
@@ -211,9 +224,16 @@ static int deliver_frames(struct link *link)
     return 0;
 }
 
+static void stop_polling(struct link *link)
+{
+    link->closed = true;
+    source_drop(&link->reading);
+    source_drop(&link->writing);
+}
+
 static void report_closed(struct link *link, int error)
 {
-    source_drop(&link->source);
+    stop_polling(link);
     link->reader->closed(link->context, error);
 }
 
@@ -243,32 +263,28 @@ static void destroy(struct link *link)
     free(link);
 }
 
-static int on_ready(UNUSED sd_event_source *source, UNUSED int fd, uint32_t events, void *context)
+static void on_readable(void *context, UNUSED int fd)
 {
     struct link *link = context;
-    if (events & EPOLLOUT && link->out.size)
-        send_backlog(link);
-    if (events & ~EPOLLOUT) {
-        link->dispatching = true;
-        receive(link);
-        link->dispatching = false;
-        if (link->freed)
-            destroy(link);
-    }
-    return 0;
+    link->dispatching = true;
+    receive(link);
+    link->dispatching = false;
+    if (link->freed)
+        destroy(link);
 }
 
 void link_read_now(struct link *link)
 {
-    if (link->source && !link->dispatching)
-        on_ready(link->source, link->fd, EPOLLIN, link);
+    if (!link->closed && !link->dispatching)
+        on_readable(link, link->fd);
 }
 
-struct link *link_new(sd_event *loop, int fd, const struct link_reader *reader, void *context)
+struct link *link_new(struct loop *loop, int fd, const struct link_reader *reader, void *context)
 {
     struct link *link = xcalloc(1, sizeof *link);
-    *link = (struct link){ .fd = fd, .reader = reader, .context = context, .read_size = FIRST_READ_SIZE };
-    must(sd_event_add_io(loop, &link->source, fd, EPOLLIN, on_ready, link));
+    *link = (struct link){ .fd = fd, .loop = loop, .reader = reader, .context = context, .read_size = FIRST_READ_SIZE };
+    if (loop)
+        must(source_read(loop, &link->reading, fd, on_readable, link));
     return link;
 }
 
@@ -300,11 +316,14 @@ void link_flush(struct link *link, uint64_t timeout_us)
         poll(&(struct pollfd){ .fd = link->fd, .events = POLLOUT }, 1, (int)((deadline - now) / MILLISECOND) + 1);
 }
 
-void link_ration(struct link *link, int64_t priority, void (*after_read)(void *context))
+void link_ration(struct link *link, int priority, void (*after_read)(void *context))
 {
     link->after_read = after_read;
-    if (link->source)
-        must(sd_event_source_set_priority(link->source, priority));
+    link->priority = priority;
+    if (link->reading)
+        source_set_priority(link->reading, priority);
+    if (link->writing)
+        source_set_priority(link->writing, priority);
 }
 
 size_t link_buffer_bytes(const struct link *link)
@@ -325,7 +344,7 @@ int link_fd(const struct link *link)
 int link_release(struct link *link)
 {
     int fd = link->fd;
-    source_drop(&link->source);
+    stop_polling(link);
     link->freed = true;
     if (!link->dispatching)
         destroy(link);

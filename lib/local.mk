@@ -27,7 +27,7 @@ libhydrad_a_SOURCES = \
 	include/link.h lib/link.c \
 	include/liveness.h lib/liveness.c \
 	include/tree.h lib/tree.c lib/branch.h lib/barrier.c \
-	include/loop.h lib/loop.c lib/task.c \
+	include/loop.h lib/loop.c lib/poller.c lib/task.c \
 	include/process.h lib/process.c lib/spawn.c \
 	include/message.h lib/message.c \
 	include/sight.h lib/sight.c \

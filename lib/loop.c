@@ -4,19 +4,28 @@
 
 #include <err.h>
 #include <errno.h>
-#include <signal.h>
+#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-void source_drop(sd_event_source **source)
-{
-    if (*source) {
-        sd_event_source_set_enabled(*source, SD_EVENT_OFF);
-        *source = sd_event_source_unref(*source);
-    }
-}
+/* A timer advances in short steps; one that takes far too long was spent suspended, and does not count. */
+#define TIMER_STEP SECOND
+#define SUSPENSION (500 * MILLISECOND)
+
+struct loop {
+    struct event_base *base;
+    struct turn_of_loop turn;
+    bool exiting; /* after this turn */
+};
+
+struct source {
+    struct loop *loop;
+    struct event *event;
+    source_ready *ready;
+    void *context;
+};
 
 void must(int result)
 {
@@ -31,38 +40,179 @@ void must(int result)
     abort();
 }
 
-/* A timer advances in short steps; one that takes far too long was spent suspended, and does not count. */
-#define TIMER_STEP SECOND
-#define SUSPENSION (500 * MILLISECOND)
-
-static uint64_t begin_step(struct timer *timer)
+static void check(bool succeeded)
 {
-    timer->step_us = MIN(timer->remaining_us, TIMER_STEP);
-    timer->step_start_us = monotonic_us();
-    return timer->step_start_us + timer->step_us;
+    must(succeeded ? 0 : -(errno ?: ENOMEM));
 }
 
-static int on_step(sd_event_source *source, UNUSED uint64_t due, void *context)
+static void say_nothing(UNUSED int severity, UNUSED const char *message)
+{
+}
+
+static void on_fatal_error(UNUSED int error)
+{
+    check(false);
+}
+
+struct loop *loop_new(void)
+{
+    event_set_log_callback(say_nothing);
+    event_set_fatal_callback(on_fatal_error);
+    struct event_config *config = event_config_new();
+    check(config);
+    event_config_require_features(config, EV_FEATURE_O1);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NO_CACHE_TIME |
+                                      EVENT_BASE_FLAG_PRECISE_TIMER);
+    /* What is less urgent is served one at a time, with a look for anything more so in between. */
+    event_config_set_max_dispatch_interval(config, NULL, 1, 1);
+    struct loop *loop = xcalloc(1, sizeof *loop);
+    loop->base = event_base_new_with_config(config);
+    check(loop->base && event_base_priority_init(loop->base, PRIORITY_IDLE + 1) == 0);
+    event_config_free(config);
+    return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+    event_base_free(loop->base);
+    free(loop);
+}
+
+void loop_run(struct loop *loop)
+{
+    check(loop->exiting || event_base_loop(loop->base, EVLOOP_NO_EXIT_ON_EMPTY) == 0);
+}
+
+void loop_exit(struct loop *loop)
+{
+    loop->exiting = true;
+}
+
+static void note_expiry(void *expired)
+{
+    *(bool *)expired = true;
+}
+
+bool loop_run_once(struct loop *loop, uint64_t timeout_us)
+{
+    struct timer deadline = { 0 };
+    bool expired = false;
+    timer_start_plain(&deadline, loop, timeout_us, note_expiry, &expired);
+    source_set_priority(deadline.source, PRIORITY_IDLE);
+    loop->exiting = true;
+    check(event_base_loop(loop->base, 0) == 0);
+    loop->exiting = false;
+    timer_stop(&deadline);
+    return !expired;
+}
+
+struct turn_of_loop loop_turn(const struct loop *loop)
+{
+    return loop->turn;
+}
+
+static void take_turn(int fd, UNUSED short events, void *context)
+{
+    struct source *source = context;
+    struct loop *loop = source->loop;
+    loop->turn.number++;
+    loop->turn.began_us = monotonic_us();
+    source->ready(source->context, fd);
+    if (loop->exiting)
+        event_base_loopbreak(loop->base);
+}
+
+static struct source *source_new(struct loop *loop, int fd, short events, source_ready *ready, void *context)
+{
+    struct source *source = xcalloc(1, sizeof *source);
+    *source = (struct source){ loop, event_new(loop->base, fd, events, take_turn, source), ready, context };
+    check(source->event);
+    event_priority_set(source->event, 0);
+    return source;
+}
+
+int source_read(struct loop *loop, struct source **result, int fd, source_ready *ready, void *context)
+{
+    struct source *source = source_new(loop, fd, EV_READ | EV_PERSIST, ready, context);
+    int error = event_add(source->event, NULL) < 0 ? -errno : 0;
+    if (error)
+        source_drop(&source);
+    if (result)
+        *result = source;
+    return error;
+}
+
+struct source *source_write(struct loop *loop, int fd, source_ready *ready, void *context)
+{
+    struct source *source = source_new(loop, fd, EV_WRITE | EV_PERSIST, ready, context);
+    source_enable(source, true);
+    return source;
+}
+
+void source_enable(struct source *source, bool enabled)
+{
+    check((enabled ? event_add(source->event, NULL) : event_del(source->event)) == 0);
+}
+
+void source_set_priority(struct source *source, int priority)
+{
+    if (event_get_priority(source->event) == priority || event_priority_set(source->event, priority) == 0)
+        return;
+    /* Its callback is due, and has to change queues. */
+    event_del(source->event);
+    event_priority_set(source->event, priority);
+    if (event_get_fd(source->event) >= 0)
+        source_enable(source, true);
+    event_active(source->event, EV_TIMEOUT, 0);
+}
+
+void source_drop(struct source **source)
+{
+    if (*source) {
+        event_free((*source)->event);
+        free(*source);
+        *source = NULL;
+    }
+}
+
+void source_close(struct source **source)
+{
+    AUTO_CLOSE UNUSED int fd = *source ? event_get_fd((*source)->event) : -1;
+    source_drop(source);
+}
+
+static void begin_step(struct timer *timer, uint64_t us)
+{
+    timer->step_us = us;
+    timer->step_start_us = monotonic_us();
+    check(event_add(timer->source->event, &(struct timeval){ (time_t)(us / SECOND), (long)(us % SECOND) }) == 0);
+}
+
+static void on_step(void *context, UNUSED int fd)
 {
     struct timer *timer = context;
     uint64_t elapsed = monotonic_us() - timer->step_start_us;
     if (elapsed <= timer->step_us + SUSPENSION)
         timer->remaining_us -= MIN(elapsed, timer->remaining_us);
     if (timer->remaining_us) {
-        must(sd_event_source_set_time(source, begin_step(timer)));
-        must(sd_event_source_set_enabled(source, SD_EVENT_ONESHOT));
+        begin_step(timer, MIN(timer->remaining_us, TIMER_STEP));
     } else {
         timer_stop(timer);
         timer->fire(timer->context);
     }
-    return 0;
 }
 
-void timer_start(struct timer *timer, sd_event *loop, uint64_t us, void (*fire)(void *context), void *context)
+void timer_start_plain(struct timer *timer, struct loop *loop, uint64_t us, void (*fire)(void *context), void *context)
 {
     timer_stop(timer);
-    *timer = (struct timer){ .remaining_us = us, .fire = fire, .context = context };
-    must(sd_event_add_time(loop, &timer->source, CLOCK_MONOTONIC, begin_step(timer), 1, on_step, timer));
+    *timer = (struct timer){ .source = source_new(loop, -1, 0, on_step, timer), .fire = fire, .context = context };
+    begin_step(timer, us);
+}
+
+void timer_start(struct timer *timer, struct loop *loop, uint64_t us, void (*fire)(void *context), void *context)
+{
+    timer_start_plain(timer, loop, MIN(us, TIMER_STEP), fire, context);
+    timer->remaining_us = us;
 }
 
 void timer_stop(struct timer *timer)
@@ -70,97 +220,24 @@ void timer_stop(struct timer *timer)
     source_drop(&timer->source);
 }
 
-static int on_signal(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+static void on_signal(void *context, int fd)
 {
     struct signal_reader *reader = context;
     struct signalfd_siginfo signal;
     if (read(fd, &signal, sizeof signal) == sizeof signal)
         reader->received(reader->context, &signal);
-    return 0;
 }
 
-void signal_reader_start(struct signal_reader *reader, sd_event *loop, const sigset_t *signals)
+void signal_reader_start(struct signal_reader *reader, struct loop *loop, const sigset_t *signals)
 {
     int fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    must(fd < 0 ? -errno : sd_event_add_io(loop, NULL, fd, EPOLLIN, on_signal, reader));
+    must(fd < 0 ? -errno : source_read(loop, NULL, fd, on_signal, reader));
 }
 
-struct poller {
-    int fd;
-    bool paused;
-    sd_event_source *source;
-    struct epoll_event batch[64];
-    int batch_size;
-};
-
-static int on_poller_ready(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+void signal_reader_add(struct signal_reader *reader, struct loop *loop, int signal)
 {
-    struct poller *poller = context;
-    poller->batch_size = epoll_wait(fd, poller->batch, COUNT_OF(poller->batch), 0);
-    /* A pause takes effect after the batch: cutting it short would starve the same descriptors every time. */
-    for (int i = 0; i < poller->batch_size; i++) {
-        struct polled *polled = poller->batch[i].data.ptr;
-        if (polled)
-            polled->ready(polled, poller->batch[i].events);
-    }
-    poller->batch_size = 0;
-    return 0;
-}
-
-int poller_new(sd_event *loop, struct poller **result)
-{
-    struct poller *poller = xcalloc(1, sizeof *poller);
-    poller->fd = epoll_create1(EPOLL_CLOEXEC);
-    int error =
-        poller->fd < 0 ? -errno : sd_event_add_io(loop, &poller->source, poller->fd, EPOLLIN, on_poller_ready, poller);
-    if (error < 0) {
-        poller_free(poller);
-        return error;
-    }
-    *result = poller;
-    return 0;
-}
-
-void poller_free(struct poller *poller)
-{
-    if (!poller)
-        return;
-    source_drop(&poller->source);
-    close_fd(&poller->fd);
-    free(poller);
-}
-
-static int control(struct poller *poller, int operation, struct polled *polled, uint32_t events)
-{
-    struct epoll_event event = { .events = events, .data.ptr = polled };
-    return epoll_ctl(poller->fd, operation, polled->fd, &event) < 0 ? -errno : 0;
-}
-
-int poller_add(struct poller *poller, struct polled *polled, uint32_t events)
-{
-    return control(poller, EPOLL_CTL_ADD, polled, events);
-}
-
-int poller_change(struct poller *poller, struct polled *polled, uint32_t events)
-{
-    return control(poller, EPOLL_CTL_MOD, polled, events);
-}
-
-void poller_close(struct poller *poller, struct polled *polled)
-{
-    if (polled->fd < 0)
-        return;
-    /* Closing alone would leave it registered while a child on its way to exec holds a copy. */
-    control(poller, EPOLL_CTL_DEL, polled, 0);
-    close_fd(&polled->fd);
-    for (int i = 0; i < poller->batch_size; i++)
-        if (poller->batch[i].data.ptr == polled)
-            poller->batch[i].data.ptr = NULL;
-}
-
-void poller_pause(struct poller *poller, bool paused)
-{
-    if (paused != poller->paused)
-        must(sd_event_source_set_enabled(poller->source, paused ? SD_EVENT_OFF : SD_EVENT_ON));
-    poller->paused = paused;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, signal);
+    signal_reader_start(reader, loop, &signals);
 }

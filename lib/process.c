@@ -246,12 +246,11 @@ int process_copy_descriptor(const struct process *process, int number)
     return fd < 0 ? -errno : fd;
 }
 
-static int on_ended(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+static void on_ended(void *context, UNUSED int fd)
 {
     struct process *process = context;
     stop_watching(process);
     process->ended(process->context);
-    return 0;
 }
 
 static void poll_for_end(void *context)
@@ -263,14 +262,14 @@ static void poll_for_end(void *context)
         process->ended(process->context);
 }
 
-void process_watch(struct process *process, sd_event *loop, void (*ended)(void *context), void *context)
+void process_watch(struct process *process, struct loop *loop, void (*ended)(void *context), void *context)
 {
     stop_watching(process);
     process->loop = loop;
     process->ended = ended;
     process->context = context;
     if (process->pidfd >= 0)
-        must(sd_event_add_io(loop, &process->source, process->pidfd, EPOLLIN, on_ended, process));
+        must(source_read(loop, &process->source, process->pidfd, on_ended, process));
     else
         timer_start(&process->poll, loop, 0, poll_for_end, process);
 }

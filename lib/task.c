@@ -10,7 +10,7 @@
 
 struct task {
     int finished_fd;
-    sd_event_source *source;
+    struct source *source;
     void (*work)(void *context);
     void (*done)(void *context);
     void *context;
@@ -83,12 +83,11 @@ static void task_free(struct task *task)
     free(task);
 }
 
-static int on_task_finished(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+static void on_task_finished(void *context, UNUSED int fd)
 {
     struct task *task = context;
     task->done(task->context);
     task_free(task);
-    return 0;
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -105,13 +104,12 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     return -error;
 }
 
-int task_start(sd_event *loop, void (*work)(void *context), void (*done)(void *context), void *context)
+int task_start(struct loop *loop, void (*work)(void *context), void (*done)(void *context), void *context)
 {
     struct task *task = xcalloc(1, sizeof *task);
     *task = (struct task){ .finished_fd = eventfd(0, EFD_CLOEXEC), .work = work, .done = done, .context = context };
-    int result = task->finished_fd < 0
-                     ? -errno
-                     : sd_event_add_io(loop, &task->source, task->finished_fd, EPOLLIN, on_task_finished, task);
+    int result =
+        task->finished_fd < 0 ? -errno : source_read(loop, &task->source, task->finished_fd, on_task_finished, task);
     pthread_t thread;
     if (result >= 0 && !assign_to_idle_thread(task) && (result = thread_start(&thread, run_tasks, task)) == 0)
         pthread_detach(thread);

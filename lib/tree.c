@@ -26,7 +26,7 @@ static void add_member(struct tree *tree, const Node *node)
     tree->barrier_members += node->n_ranks > 0;
 }
 
-struct tree *tree_new(sd_event *loop, const Launch *launch, const Node *own_node, const struct tree_events *events,
+struct tree *tree_new(struct loop *loop, const Launch *launch, const Node *own_node, const struct tree_events *events,
                       void *context)
 {
     struct tree *tree = xcalloc(1, sizeof *tree);

@@ -13,7 +13,7 @@
 #define TIMEOUT (10 * SECOND)
 
 struct round {
-    sd_event *loop;
+    struct loop *loop;
     Network network;
     const Request *request;
     Reply__BodyCase expected;
@@ -51,7 +51,7 @@ static void on_reply(void *context, const Reply *reply)
     question->answer->refusal = kept->body_case == REPLY__BODY_REFUSAL ? kept->refusal : NULL;
     question->answer->answered_us = realtime_us();
     if (++round->answered == round->count)
-        sd_event_exit(round->loop, 0);
+        loop_exit(round->loop);
     else if (round->asked < round->count)
         ask_next(round);
 }
@@ -73,7 +73,7 @@ struct answers ask(const struct hostlist *hosts, const Request *request, Reply__
         usage_error("HYDRAD_PORT is not a number from 1 to 65535");
     if (round.count > 1)
         raise_descriptor_limit();
-    must(sd_event_new(&round.loop));
+    round.loop = loop_new();
 
     struct answers answers = { xcalloc(round.count, sizeof *answers.list), round.count };
     AUTO_FREE struct question *questions = round.questions = xcalloc(round.count, sizeof *questions);
@@ -83,8 +83,8 @@ struct answers ask(const struct hostlist *hosts, const Request *request, Reply__
     }
     while (round.asked < round.count && round.asked < MAX_IN_FLIGHT)
         ask_next(&round);
-    must(sd_event_loop(round.loop));
-    sd_event_unref(round.loop);
+    loop_run(round.loop);
+    loop_free(round.loop);
     return answers;
 }
 

@@ -17,7 +17,7 @@ struct sighted {
 };
 
 struct source {
-    sd_event *loop;
+    struct loop *loop;
     const Network *network;
     const struct command *command;
     const char *host;
@@ -103,7 +103,7 @@ static void on_events(void *context, const Reply *reply)
     for (size_t i = 0; i < events->n_events; i++)
         print_event(source->host, events->events[i], source->command->json);
     if (fflush(stdout) != 0)
-        sd_event_exit(source->loop, 0);
+        loop_exit(source->loop);
     timer_start(&source->retry, source->loop, 0, ask_source, source);
 }
 
@@ -120,10 +120,10 @@ static void ask_source(void *context)
 /* Until it is interrupted, or its output fails. */
 static void follow(const struct command *command, const struct answers *past)
 {
-    sd_event *loop;
+    struct loop *loop;
     Network network;
     network_from_environment(&network);
-    must(sd_event_new(&loop));
+    loop = loop_new();
     AUTO_FREE struct source *sources = xcalloc(past->count, sizeof *sources);
     for (size_t i = 0; i < past->count; i++) {
         const struct answer *answer = &past->list[i];
@@ -131,7 +131,7 @@ static void follow(const struct command *command, const struct answers *past)
         sources[i].after_us = answer->refusal ? 0 : answer->reply->events->latest_us;
         ask_source(&sources[i]);
     }
-    must(sd_event_loop(loop));
+    loop_run(loop);
 }
 
 int verb_events(int argc, char **argv)

@@ -7,7 +7,7 @@
 
 static void leave(void *loop)
 {
-    sd_event_exit(loop, 0);
+    loop_exit(loop);
 }
 
 static void on_reply(void *loop, const Reply *reply)
@@ -24,9 +24,9 @@ static void on_reply(void *loop, const Reply *reply)
 /* It fails silently: the launch then fails too and says why, and a scheduler may end a job when a task of it fails. */
 int offer_place(JobKey *job)
 {
-    sd_event *loop;
-    must(sd_event_new(&loop));
+    struct loop *loop;
+    loop = loop_new();
     call_start(loop, &(Network)NETWORK__INIT, NULL, REQUEST(OFFER, offer, job), 2 * OFFER_LIFETIME, on_reply, loop);
-    must(sd_event_loop(loop));
+    loop_run(loop);
     return EXIT_SUCCESS;
 }

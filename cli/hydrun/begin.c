@@ -91,9 +91,9 @@ int run_to_end(struct run *run)
     sigset_t signal_mask;
     signals_block(&signal_mask);
     forks_start(run, &signal_mask);
-    must(sd_event_new(&run->loop));
+    run->loop = loop_new();
     signals_start(run);
     run_start(run);
-    must(sd_event_loop(run->loop));
+    loop_run(run->loop);
     return 125;
 }

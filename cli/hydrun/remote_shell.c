@@ -40,7 +40,7 @@ struct caller {
 
 static uint16_t port;
 static size_t caller_count, awaited_count;
-static sd_event_source *listener;
+static struct source *listener;
 
 static const char *shell_name(const struct remote_shell *shell)
 {
@@ -53,7 +53,7 @@ static void settle(struct remote_shell *shell, struct link *link, Refusal *refus
     shell->branch = NULL;
     timer_stop(&shell->patience);
     if (--awaited_count == 0)
-        source_drop(&listener);
+        source_close(&listener);
     branch_join(branch, link, "", refusal);
     message_free(refusal);
 }
@@ -87,21 +87,20 @@ static void on_caller_named(void *context, void *message)
     }
 }
 
-static int on_connection(UNUSED sd_event_source *source, int listening_fd, UNUSED uint32_t events, void *context)
+static void on_connection(void *context, int listening_fd)
 {
     static const struct link_reader reader = { &caller__descriptor, HANDSHAKE_MAX_FRAME, on_caller_named, NULL,
                                                on_caller_closed };
     struct run *run = context;
     AUTO_CLOSE int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0 || caller_count >= awaited_count + SPARE_CALLERS)
-        return 0;
+        return;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     struct caller *caller = xcalloc(1, sizeof *caller);
     caller->run = run;
     caller->link = link_new(run->loop, take_fd(&fd), &reader, caller);
     caller_count++;
     timer_start(&caller->timeout, run->loop, CALLER_TIMEOUT, forget_caller, caller);
-    return 0;
 }
 
 static int start_listening(struct run *run)
@@ -111,10 +110,8 @@ static int start_listening(struct run *run)
         port = number;
         fd = listen_on_port(&port);
     }
-    if (fd >= 0) {
-        must(sd_event_add_io(run->loop, &listener, fd, EPOLLIN, on_connection, run));
-        must(sd_event_source_set_io_fd_own(listener, true));
-    }
+    if (fd >= 0)
+        must(source_read(run->loop, &listener, fd, on_connection, run));
     return fd;
 }
 

@@ -37,7 +37,7 @@ struct front_end {
 struct run {
     struct plan plan;
     const struct front_end *front_end; /* NULL for hydrun */
-    sd_event *loop;
+    struct loop *loop;
     struct tree *tree;
     struct node *nodes;
     size_t node_count, unreported;

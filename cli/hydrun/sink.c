@@ -35,7 +35,7 @@ struct destination {
 };
 
 struct sink {
-    sd_event *loop;
+    struct loop *loop;
     int stream;
     uint64_t run;
     const struct sink_events *events;
@@ -44,14 +44,15 @@ struct sink {
     bool busy;
     int direct_fd; /* a descriptor of our own that never blocks, and so needs no thread; or -1 */
     bool tried_direct, enlarged;
-    sd_event_source *room;
+    struct source *room;
     struct timer no_thread;
     struct destination threads_own; /* while busy, only the thread touches this and `writing` */
     bool pipe_closed;
     OutputFailure *failure;
 };
 
-struct sink *sink_new(sd_event *loop, int fd, int stream, uint64_t run, const struct sink_events *events, void *context)
+struct sink *sink_new(struct loop *loop, int fd, int stream, uint64_t run, const struct sink_events *events,
+                      void *context)
 {
     struct sink *sink = xcalloc(1, sizeof *sink);
     *sink = (struct sink){ .loop = loop,
@@ -142,7 +143,7 @@ static size_t write_directly(struct sink *sink, const uint8_t *data, size_t size
     return MAX(written, 0);
 }
 
-static int on_room(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+static void on_room(void *context, UNUSED int fd)
 {
     struct sink *sink = context;
     struct buffer *bytes = &sink->writing.bytes;
@@ -151,7 +152,6 @@ static int on_room(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_
         write_in_thread(sink);
     else if (!bytes->size)
         on_written(sink);
-    return 0;
 }
 
 /* Others share the pipe that we were given, so it cannot be made non-blocking; one opened afresh can. */
@@ -164,11 +164,7 @@ static void try_direct(struct sink *sink)
     if (!S_ISFIFO(status.st_mode) || (fcntl(sink->threads_own.fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
         return;
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", sink->threads_own.fd);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || sd_event_add_io(sink->loop, &sink->room, fd, EPOLLOUT, on_room, sink) < 0)
-        return;
-    must(sd_event_source_set_enabled(sink->room, SD_EVENT_OFF));
-    sink->direct_fd = take_fd(&fd);
+    sink->direct_fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
 static void write_waiting(struct sink *sink)
@@ -185,7 +181,7 @@ static void write_waiting(struct sink *sink)
         fcntl(sink->direct_fd, F_SETPIPE_SZ, PIPE_SIZE);
         sink->enlarged = true;
     }
-    must(sd_event_source_set_enabled(sink->room, SD_EVENT_ON));
+    sink->room = sink->room ?: source_write(sink->loop, sink->direct_fd, on_room, sink);
 }
 
 static void on_written(void *context)
@@ -212,8 +208,8 @@ static void on_written(void *context)
     sink->busy = false;
     if (sink->waiting.bytes.size || sink->waiting.debt_count)
         write_waiting(sink);
-    else if (sink->room)
-        must(sd_event_source_set_enabled(sink->room, SD_EVENT_OFF));
+    else
+        source_drop(&sink->room);
     if (newly_closed)
         sink->events->pipe_closed(sink->context);
     if (!sink->busy)

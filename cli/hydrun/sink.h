@@ -9,7 +9,7 @@ struct sink_events {
     void (*pipe_closed)(void *context);
 };
 
-struct sink *sink_new(sd_event *loop, int fd, int stream, uint64_t run, const struct sink_events *events,
+struct sink *sink_new(struct loop *loop, int fd, int stream, uint64_t run, const struct sink_events *events,
                       void *context);
 /* What is appended to this is written after sink_commit(), which pays `branch` (if any) for `size` bytes once it is. */
 struct buffer *sink_buffer(struct sink *sink);

@@ -11,21 +11,35 @@
 struct stdin_relay {
     struct run *run;
     int fd;
-    sd_event_source *source;
-    struct timer background;
+    bool open;
+    struct source *source; /* NULL for a file, which cannot be polled and is always ready */
+    struct timer file_read, background;
     uint64_t sent, taken, most_read;
     size_t readers;
 };
 
+static void read_input(void *context);
+
 static void resume(void *context)
 {
     struct stdin_relay *input = context;
-    bool wanted = input->sent - input->taken < STDIN_WINDOW && !timer_running(&input->background);
-    if (input->source)
-        must(sd_event_source_set_enabled(input->source, wanted ? SD_EVENT_ON : SD_EVENT_OFF));
+    bool wanted = input->open && input->sent - input->taken < STDIN_WINDOW && !timer_running(&input->background);
+    if (input->source) {
+        source_enable(input->source, wanted);
+    } else if (wanted) {
+        timer_start(&input->file_read, input->run->loop, 0, read_input, input);
+        source_set_priority(input->file_read.source, PRIORITY_IDLE);
+    }
 }
 
-static int on_due(UNUSED sd_event_source *source, void *context)
+static void stop_reading(struct stdin_relay *input)
+{
+    input->open = false;
+    source_drop(&input->source);
+    timer_stop(&input->file_read);
+}
+
+static void read_input(void *context)
 {
     static uint8_t data[READ_SIZE];
     struct stdin_relay *input = context;
@@ -39,16 +53,15 @@ static int on_due(UNUSED sd_event_source *source, void *context)
         /* We are in the background, and what was typed is for the shell. */
         timer_start(&input->background, run->loop, FOREGROUND_CHECK_INTERVAL, resume, input);
     } else if (size == 0 || (error != EAGAIN && error != EINTR)) {
-        source_drop(&input->source);
+        stop_reading(input);
         tree_broadcast(run->tree, DOWN(STDIN_CLOSED, stdin_closed, &nothing));
     }
     resume(input);
-    return 0;
 }
 
-static int on_readable(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+static void on_readable(void *context, UNUSED int fd)
 {
-    return on_due(source, context);
+    read_input(context);
 }
 
 struct stdin_relay *stdin_start(struct run *run)
@@ -67,10 +80,9 @@ struct stdin_relay *stdin_start(struct run *run)
     /* A pager may take the line first, and the shell's own descriptor must not be made non-blocking. */
     int terminal = isatty(STDIN_FILENO) ? open("/proc/self/fd/0", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     input->fd = terminal < 0 ? STDIN_FILENO : terminal;
-    /* A file cannot be polled, and is always ready. */
-    if (sd_event_add_io(run->loop, &input->source, input->fd, EPOLLIN, on_readable, input) < 0)
-        must(sd_event_add_defer(run->loop, &input->source, on_due, input));
-    must(sd_event_source_set_priority(input->source, SD_EVENT_PRIORITY_IDLE));
+    input->open = true;
+    if (source_read(run->loop, &input->source, input->fd, on_readable, input) == 0)
+        source_set_priority(input->source, PRIORITY_IDLE);
     resume(input);
     return input;
 }
@@ -87,7 +99,7 @@ void stdin_taken(struct stdin_relay *input, struct node *node, const StdinTaken 
         input->readers--;
     }
     if (!input->readers) {
-        source_drop(&input->source);
+        stop_reading(input);
         /* What no rank read is left for the next command, where it is a file. */
         lseek(input->fd, -(off_t)(input->sent - input->most_read), SEEK_CUR);
         return;

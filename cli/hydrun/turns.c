@@ -26,7 +26,7 @@ static void begin_turns(void)
     }
 }
 
-void turn_await(struct turn *turn, sd_event *loop, void (*begin)(void *context), void *context)
+void turn_await(struct turn *turn, struct loop *loop, void (*begin)(void *context), void *context)
 {
     *turn = (struct turn){ .loop = loop, .begin = begin, .context = context };
     STAILQ_INSERT_TAIL(&waiting, turn, entry);

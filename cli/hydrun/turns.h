@@ -7,7 +7,7 @@
 
 struct turn {
     STAILQ_ENTRY(turn) entry;
-    sd_event *loop;
+    struct loop *loop;
     void (*begin)(void *context);
     void *context;
     bool has_place;
@@ -15,5 +15,5 @@ struct turn {
 };
 
 /* `begin` may run at once. It starts a call, whose answer ends the turn. */
-void turn_await(struct turn *turn, sd_event *loop, void (*begin)(void *context), void *context);
+void turn_await(struct turn *turn, struct loop *loop, void (*begin)(void *context), void *context);
 void turn_end(struct turn *turn);

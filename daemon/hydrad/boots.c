@@ -33,7 +33,7 @@ static void note_fate(struct boots *boots, Loss__Fate fate, char *detail)
     store_put(boots->store, boots->current, &loss, true);
 }
 
-struct boots *boots_open(sd_event *loop, const char *state_directory)
+struct boots *boots_open(struct loop *loop, const char *state_directory)
 {
     struct boots *boots = xcalloc(1, sizeof *boots);
     if (read_text(boots->current, sizeof boots->current, "/proc/sys/kernel/random/boot_id") <= 0)

@@ -6,7 +6,7 @@
 struct boots;
 
 /* Notes that this boot will have crashed, unless boots_close() is reached. */
-struct boots *boots_open(sd_event *loop, const char *state_directory);
+struct boots *boots_open(struct loop *loop, const char *state_directory);
 void boots_note_shutdown(struct boots *boots);
 void boots_close(struct boots *boots, bool shutting_down);
 const char *boots_current(const struct boots *boots);

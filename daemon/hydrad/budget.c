@@ -24,18 +24,16 @@ struct budget *budget_of(uid_t uid)
     return *found;
 }
 
-bool budget_charge(struct budget *budget, sd_event *loop)
+bool budget_charge(struct budget *budget, struct loop *loop)
 {
     static uint64_t last_charge_us;
-    uint64_t turn_began_us;
-    must(sd_event_now(loop, CLOCK_MONOTONIC, &turn_began_us));
-    uint64_t now = monotonic_us(), cost = now - MAX(turn_began_us, last_charge_us);
+    uint64_t now = monotonic_us(), cost = now - MAX(loop_turn(loop).began_us, last_charge_us);
     uint64_t forgiven = (now - budget->charged_us) / FREE_SHARE;
     budget->debt_us = MIN(budget->debt_us - MIN(forgiven, budget->debt_us) + cost, MAX_DEBT);
     budget->charged_us = last_charge_us = now;
 
-    int64_t before = budget->priority;
-    budget->priority = (int64_t)(budget->debt_us / DEBT_PER_PRIORITY);
+    int before = budget->priority;
+    budget->priority = (int)(budget->debt_us / DEBT_PER_PRIORITY);
     return budget->priority != before;
 }
 

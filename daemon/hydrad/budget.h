@@ -16,7 +16,7 @@ struct budget {
     uid_t uid;
     LIST_HEAD(, client) clients;
     size_t client_bytes;
-    int64_t priority; /* of those clients, for sd-event: the more of the loop's time they have had, the later */
+    int priority; /* of those clients: the more of the loop's time they have had, the later */
     uint64_t debt_us, charged_us;
     struct timer relief;
     unsigned lines, denials[2]; /* in this period; the latter by whether they were routine */
@@ -25,7 +25,7 @@ struct budget {
 
 struct budget *budget_of(uid_t uid);
 /* Charges the time since this turn of the loop began, or since the last charge. True if the priority has changed. */
-bool budget_charge(struct budget *budget, sd_event *loop);
+bool budget_charge(struct budget *budget, struct loop *loop);
 
 enum allowance { LINE_ALLOWED, LINE_FIRST_DENIED, LINE_DENIED };
 /* Routine lines get only half of the allowance, so that successes do not crowd out a failure. */

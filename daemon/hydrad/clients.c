@@ -164,12 +164,12 @@ static void set_priority(struct client *client)
 {
     link_ration(client->link, client->budget->priority, after_read);
     if (timer_running(&client->postponement))
-        must(sd_event_source_set_priority(client->postponement.source, client->budget->priority));
+        source_set_priority(client->postponement.source, client->budget->priority);
 }
 
 static void relieve(void *context);
 
-static void charge(struct budget *budget, sd_event *loop)
+static void charge(struct budget *budget, struct loop *loop)
 {
     struct client *client;
     if (budget_charge(budget, loop))
@@ -202,7 +202,7 @@ static void take_next_step(void *context)
 {
     struct client *client = context;
     struct budget *budget = client->budget;
-    sd_event *loop = client->daemon->loop;
+    struct loop *loop = client->daemon->loop;
     client->next_step(client);
     charge(budget, loop);
 }
@@ -217,8 +217,7 @@ void client_resume(void *context)
 /* One read can bring thousands of requests, which would keep the loop from everyone else. */
 static void answer_in_turn(struct client *client, const struct permission *permission)
 {
-    uint64_t turn;
-    must(sd_event_get_iteration(client->daemon->loop, &turn));
+    uint64_t turn = loop_turn(client->daemon->loop).number;
     client->answers_in_turn = turn == client->turn ? client->answers_in_turn + 1 : 1;
     client->turn = turn;
     client->next_step = permission->answer;
@@ -232,7 +231,7 @@ static void on_request(void *context, void *message)
 {
     struct client *client = context;
     struct budget *budget = client->budget;
-    sd_event *loop = client->daemon->loop;
+    struct loop *loop = client->daemon->loop;
     const struct permission *permission = find_permission(client, message);
     if (permission && permission->hear) {
         permission->hear(client, message);

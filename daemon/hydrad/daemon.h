@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 struct daemon {
-    sd_event *loop;
+    struct loop *loop;
     struct settings settings;
     uint64_t started_us;
     struct witness *witness;

@@ -11,7 +11,7 @@ static struct store *store;
 static Drain *drain;
 static struct wait_queue awaiting_disk = TAILQ_HEAD_INITIALIZER(awaiting_disk);
 
-void drain_open(sd_event *loop, const char *state_directory)
+void drain_open(struct loop *loop, const char *state_directory)
 {
     store = store_open(loop, state_directory, "node");
     drain = store_get(store, FILE_NAME, &drain__descriptor);
@@ -58,7 +58,7 @@ void answer_drain(struct client *client)
         return;
     }
     if (*reason || drain_state()) {
-        event_add(*reason ? "drained" : "resumed", EVERYONE, 0, "%s", reason);
+        events_note(*reason ? "drained" : "resumed", EVERYONE, 0, "%s", reason);
         journal_print(LOG_NOTICE, "%s%s", *reason ? "drained: " : "resumed", reason);
     }
     message_free(drain);

@@ -14,7 +14,7 @@ static size_t oldest;
 static uint64_t latest_us, forgotten_us;
 static struct wait_queue followers = TAILQ_HEAD_INITIALIZER(followers);
 
-void event_add(const char *kind, uid_t uid, uint64_t run, const char *format, ...)
+void events_note(const char *kind, uid_t uid, uint64_t run, const char *format, ...)
 {
     char text[MAX_TEXT];
     va_list arguments;

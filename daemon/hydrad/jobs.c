@@ -104,7 +104,7 @@ static void on_file(void *context, const struct stored_file *file)
     }
 }
 
-struct jobs *jobs_open(sd_event *loop, const char *state_directory, const char *boot_id)
+struct jobs *jobs_open(struct loop *loop, const char *state_directory, const char *boot_id)
 {
     struct jobs *jobs = xcalloc(1, sizeof *jobs);
     jobs->store = store_open(loop, state_directory, "jobs");

@@ -5,7 +5,7 @@
 
 struct jobs;
 
-struct jobs *jobs_open(sd_event *loop, const char *state_directory, const char *boot_id);
+struct jobs *jobs_open(struct loop *loop, const char *state_directory, const char *boot_id);
 /* Learns of the jobs that began while no hydrad was there. The socket must be listening by now. */
 void jobs_catch_up(struct jobs *jobs, const char *socket_path);
 struct store *jobs_store(const struct jobs *jobs);

@@ -25,7 +25,7 @@ struct listener {
     SLIST_ENTRY(listener) entry;
     struct daemon *daemon;
     void (*take)(struct daemon *daemon, int fd);
-    sd_event_source *source;
+    struct source *source;
     struct timer retry;
 };
 
@@ -42,10 +42,10 @@ static bool made_socket;
 static void accept_again(void *context)
 {
     struct listener *listener = context;
-    must(sd_event_source_set_enabled(listener->source, SD_EVENT_ON));
+    source_enable(listener->source, true);
 }
 
-static int on_connection(sd_event_source *source, int fd, UNUSED uint32_t events, void *context)
+static void on_connection(void *context, int fd)
 {
     struct listener *listener = context;
     int connection = 0;
@@ -53,10 +53,9 @@ static int on_connection(sd_event_source *source, int fd, UNUSED uint32_t events
         listener->take(listener->daemon, connection);
     if (connection < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
         /* The connection stays queued, so the loop would spin. */
-        must(sd_event_source_set_enabled(source, SD_EVENT_OFF));
+        source_enable(listener->source, false);
         timer_start(&listener->retry, listener->daemon->loop, ACCEPT_RETRY, accept_again, listener);
     }
-    return 0;
 }
 
 static void serve(struct daemon *daemon, int fd, bool local)
@@ -68,7 +67,7 @@ static void serve(struct daemon *daemon, int fd, bool local)
     /* Connections inherit it. */
     if (!local)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    must(sd_event_add_io(daemon->loop, &listener->source, fd, EPOLLIN, on_connection, listener));
+    must(source_read(daemon->loop, &listener->source, fd, on_connection, listener));
 }
 
 static void remove_stale_socket(const char *path)

@@ -108,7 +108,7 @@ static void lock_state(const char *directory)
 
 static void stop(UNUSED void *context)
 {
-    sd_event_exit(hydrad.loop, 0);
+    loop_exit(hydrad.loop);
 }
 
 /* A restart leaves the runs alone. A shutdown ends those that systemd has not, while there is still a witness. */
@@ -124,19 +124,17 @@ static void stop_or_drain(UNUSED void *context)
     timer_start(&deadline, hydrad.loop, DRAIN_TIMEOUT, stop, NULL);
 }
 
-static int on_stop_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,
-                          UNUSED void *context)
+static void on_stop_signal(UNUSED void *context, UNUSED const struct signalfd_siginfo *info)
 {
     static struct wait wait;
     static bool stopping;
     if (stopping)
-        return 0;
+        return;
     stopping = true;
     sd_notify(false, "STOPPING=1");
     probe_refresh(&hydrad.shutdown, &wait, stop_or_drain, NULL);
     /* systemd is at its busiest now, and the answer decides between "rebooted" and "not known". */
     wait_at_most(&wait, hydrad.loop, DRAIN_TIMEOUT);
-    return 0;
 }
 
 static void log_munge(UNUSED void *context)
@@ -160,11 +158,23 @@ static void announce(void)
     sd_notify(false, "READY=1");
 }
 
+static void feed_watchdog(UNUSED void *context)
+{
+    static struct timer timer;
+    uint64_t limit_us;
+    if (sd_watchdog_enabled(false, &limit_us) > 0) {
+        sd_notify(false, "WATCHDOG=1");
+        timer_start_plain(&timer, hydrad.loop, limit_us / 4, feed_watchdog, NULL);
+    }
+}
+
 static void start(const char *config, const char *state_directory, int activated)
 {
+    static struct signal_reader stop_signals = { on_stop_signal, NULL };
     struct settings *settings = &hydrad.settings;
-    if (sodium_init() < 0 || sd_event_new(&hydrad.loop) < 0)
-        fatal("cannot start: the system is out of memory or descriptors");
+    if (sodium_init() < 0)
+        fatal("cannot start: libsodium has no source of random numbers");
+    hydrad.loop = loop_new();
     tasks_keep_threads(IDLE_THREADS);
     hydrad.started_us = realtime_us();
     hydrad.under_systemd = sd_booted() > 0;
@@ -174,9 +184,9 @@ static void start(const char *config, const char *state_directory, int activated
     TAILQ_INIT(&hydrad.offers);
     probe_init(&hydrad.munge, hydrad.loop, credential_ask_munged, settings->munge_socket);
     probe_init(&hydrad.shutdown, hydrad.loop, systemd_ask_shutdown, NULL);
-    must(sd_event_add_signal(hydrad.loop, NULL, SIGTERM, on_stop_signal, NULL));
-    must(sd_event_add_signal(hydrad.loop, NULL, SIGINT, on_stop_signal, NULL));
-    must(sd_event_set_watchdog(hydrad.loop, true));
+    signal_reader_add(&stop_signals, hydrad.loop, SIGTERM);
+    signal_reader_add(&stop_signals, hydrad.loop, SIGINT);
+    feed_watchdog(NULL);
     reload_init(&hydrad, config);
 
     lock_state(state_directory);
@@ -206,14 +216,12 @@ int main(int argc, char **argv)
     prepare_process();
     start(config, state_directory, activated);
 
-    int result = sd_event_loop(hydrad.loop);
-    if (result < 0)
-        journal_print(LOG_ERR, "the event loop failed: %s", strerror(-result));
+    loop_run(hydrad.loop);
     listeners_close(&hydrad);
     runs_save_all(&hydrad);
     store_flush(records_store(hydrad.records));
     store_flush(jobs_store(hydrad.jobs));
     drain_close();
     boots_close(hydrad.boots, hydrad.shutdown.finding);
-    return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return EXIT_SUCCESS;
 }

@@ -14,8 +14,8 @@ static Metrics metrics = METRICS__INIT;
 void note_enrolled(const RunRecord *record)
 {
     metrics.runs++;
-    event_add("started", record->uid, record->key->run, "%s, with %zu of its %u ranks here", record->program,
-              record->report->n_ranks, record->size);
+    events_note("started", record->uid, record->key->run, "%s, with %zu of its %u ranks here", record->program,
+                record->report->n_ranks, record->size);
 }
 
 void note_ranks_started(const RunRecord *record)
@@ -31,19 +31,19 @@ void note_verdict(const RunRecord *record)
     const Cause *cause = record->verdict->cause;
     causes[(size_t)cause->kind < COUNT_OF(causes) ? cause->kind : CAUSE__KIND__UNKNOWN]++;
     metrics.hardware_failures += record->node_fault == CAUSE__KIND__HARDWARE;
-    event_add("ended", record->uid, record->key->run, "%s: %s", cause_kind_name(cause->kind), cause->message);
+    events_note("ended", record->uid, record->key->run, "%s: %s", cause_kind_name(cause->kind), cause->message);
 }
 
 void note_no_verdict(const RunRecord *record)
 {
     metrics.unjudged++;
-    event_add("lost", record->uid, record->key->run, "it ended here before hydrun gave a verdict");
+    events_note("lost", record->uid, record->key->run, "it ended here before hydrun gave a verdict");
 }
 
 void note_refusal(uid_t uid, const Refusal *refusal)
 {
     refusals[refusal->reason % COUNT_OF(refusals)]++;
-    event_add("refused", uid, 0, "%s", refusal->message);
+    events_note("refused", uid, 0, "%s", refusal->message);
 }
 
 void answer_metrics(struct client *client)

@@ -6,7 +6,7 @@
 #define EVERYONE ((uid_t)-1)
 
 /* events.c. Only `uid` and root will see it. `run` may be 0. */
-void event_add(const char *kind, uid_t uid, uint64_t run, const char *format, ...) PRINTF_LIKE(4);
+void events_note(const char *kind, uid_t uid, uint64_t run, const char *format, ...) PRINTF_LIKE(4);
 
 /* metrics.c: each is counted, and most are events too. */
 void note_enrolled(const RunRecord *record);
@@ -16,7 +16,7 @@ void note_no_verdict(const RunRecord *record);
 void note_refusal(uid_t uid, const Refusal *refusal);
 
 /* drain.c */
-void drain_open(sd_event *loop, const char *state_directory);
+void drain_open(struct loop *loop, const char *state_directory);
 void drain_close(void);
 const Drain *drain_state(void); /* NULL unless the node is drained */
 /* NULL if this user may start ranks here; else a refusal for the caller to free. */

@@ -32,7 +32,7 @@ static void note_order(const struct client *client, const Order *order)
     AUTO_FREE char *what = kills ? xstrdup(order->kill) : format_signal((int)order->signal);
     AUTO_FREE char *text = xasprintf("by uid %u%s%s", client->uid, *what ? ": " : "", what);
     const char *kind = kills ? "killed" : "signalled";
-    event_add(kind, order->owner, order->run, "%s", text);
+    events_note(kind, order->owner, order->run, "%s", text);
     journal_for_user(client->uid, "run " RUN_ID_FORMAT " of uid %u was %s %s", order->run, order->owner, kind, text);
 }
 

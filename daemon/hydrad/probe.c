@@ -6,7 +6,7 @@
 
 #define PATIENCE (500 * MILLISECOND)
 
-void probe_init(struct probe *probe, sd_event *loop, char *(*ask)(const void *argument), const void *argument)
+void probe_init(struct probe *probe, struct loop *loop, char *(*ask)(const void *argument), const void *argument)
 {
     *probe = (struct probe){ .ask = ask, .argument = argument, .loop = loop };
     TAILQ_INIT(&probe->waiters);

@@ -38,8 +38,8 @@ struct records {
     struct store *store;
     void *index; /* a tree of entries, by name */
     LIST_HEAD(, owner) owners;
-    sd_event_source *expiry;
-    bool expiry_due;
+    struct loop *loop;
+    struct timer expiry;
 };
 
 struct run_name record_name(const RunRecord *record)
@@ -153,6 +153,8 @@ static struct owner *add_entry(struct records *records, const struct listing *ne
     return owner;
 }
 
+static void on_expiry(void *context);
+
 /* Drops the oldest records until the rest are within the limits, and arranges to come back. */
 static void prune(struct records *records, struct owner *owner)
 {
@@ -166,21 +168,16 @@ static void prune(struct records *records, struct owner *owner)
             break;
         forget(records, owner, entry, true);
     }
-    if (entry && !records->expiry_due) {
-        must(sd_event_source_set_time(records->expiry, monotonic_us() + max_age / 32));
-        must(sd_event_source_set_enabled(records->expiry, SD_EVENT_ONESHOT));
-        records->expiry_due = true;
-    }
+    if (entry && !timer_running(&records->expiry))
+        timer_start_plain(&records->expiry, records->loop, max_age / 32, on_expiry, records);
 }
 
-static int on_expiry(UNUSED sd_event_source *source, UNUSED uint64_t now, void *context)
+static void on_expiry(void *context)
 {
     struct records *records = context;
     struct owner *owner;
-    records->expiry_due = false;
     LIST_FOREACH (owner, &records->owners, others)
         prune(records, owner);
-    return 0;
 }
 
 static void on_file(void *context, const struct stored_file *file)
@@ -197,14 +194,14 @@ static void on_file(void *context, const struct stored_file *file)
         add_entry(records, &entry);
 }
 
-struct records *records_open(sd_event *loop, const char *state_directory, const struct settings *settings)
+struct records *records_open(struct loop *loop, const char *state_directory, const struct settings *settings)
 {
     struct records *records = xcalloc(1, sizeof *records);
     records->settings = settings;
     records->store = store_open(loop, state_directory, "runs");
-    must(sd_event_add_time(loop, &records->expiry, CLOCK_MONOTONIC, UINT64_MAX, 0, on_expiry, records));
+    records->loop = loop;
     store_scan(records->store, on_file, records);
-    on_expiry(NULL, 0, records);
+    on_expiry(records);
     return records;
 }
 

@@ -29,7 +29,7 @@ struct run_name record_name(const RunRecord *record);
 bool run_search_init(struct run_search *search, uid_t asker, const char *prefix);
 void run_search_consider(struct run_search *search, struct run_name name);
 
-struct records *records_open(sd_event *loop, const char *state_directory, const struct settings *settings);
+struct records *records_open(struct loop *loop, const char *state_directory, const struct settings *settings);
 struct store *records_store(const struct records *records);
 /* Gives away each record whose run had not been swept up when the last daemon stopped. */
 void records_take_open(struct records *records, void (*take)(void *context, RunRecord *record), void *context);

@@ -41,7 +41,7 @@ static void apply(void)
     journal_print(LOG_INFO, "reloaded the configuration");
     for (size_t i = 0; i < reload.need_restart_count; i++)
         journal_print(LOG_WARNING, "%s has changed, which takes a restart", reload.need_restart[i]);
-    event_add("reloaded", 0, 0, "the configuration was read again");
+    events_note("reloaded", 0, 0, "the configuration was read again");
 }
 
 static void start_reading(void);
@@ -105,10 +105,9 @@ void answer_reload(struct client *client)
     start_reading();
 }
 
-static int on_hangup(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info, UNUSED void *context)
+static void on_hangup(UNUSED void *context, UNUSED const struct signalfd_siginfo *info)
 {
     start_reading();
-    return 0;
 }
 
 void reload_init(struct daemon *daemon, const char *path)
@@ -117,5 +116,6 @@ void reload_init(struct daemon *daemon, const char *path)
     reload.path = path;
     reload.first = daemon->settings;
     TAILQ_INIT(&reload.askers);
-    must(sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_hangup, NULL));
+    static struct signal_reader hangups = { on_hangup, NULL };
+    signal_reader_add(&hangups, daemon->loop, SIGHUP);
 }

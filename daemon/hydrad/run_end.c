@@ -21,6 +21,8 @@
 #define SWEEP_RETRY (10 * SECOND)
 #define MAX_UNKILLABLE 8
 
+static struct poller *lingering;
+
 struct sweep {
     struct run *run;
     char *directory;
@@ -58,20 +60,24 @@ static void sweep_again(void *context)
     run_sweep(context);
 }
 
-static int on_cgroup_event(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context)
+static void on_cgroup_event(struct polled *events, UNUSED uint32_t which)
 {
-    run_sweep(context);
-    return 0;
+    run_sweep(CONTAINER_OF(events, struct run, cgroup_events));
+}
+
+void run_stop_lingering(struct run *run)
+{
+    poller_close(lingering, &run->cgroup_events);
+    timer_stop(&run->timer);
 }
 
 static void linger(struct run *run)
 {
     run->state = RUN_LINGERING;
-    AUTO_CLOSE int fd = run_cgroup_watch(run->record->cgroup);
-    if (fd >= 0 && sd_event_add_io(run->daemon->loop, &run->cgroup_events, fd, EPOLLPRI, on_cgroup_event, run) >= 0) {
-        must(sd_event_source_set_io_fd_own(run->cgroup_events, true));
-        take_fd(&fd);
-    } else {
+    run->cgroup_events = (struct polled){ run_cgroup_watch(run->record->cgroup), on_cgroup_event };
+    if (run->cgroup_events.fd < 0 || (!lingering && poller_new(run->daemon->loop, &lingering) < 0) ||
+        poller_add(lingering, &run->cgroup_events, EPOLLPRI) < 0) {
+        close_fd(&run->cgroup_events.fd);
         timer_start(&run->timer, run->daemon->loop, SWEEP_RETRY, sweep_again, run);
     }
     wake_all(&run->changes);
@@ -121,8 +127,7 @@ static void on_swept(void *context)
 
 void run_sweep(struct run *run)
 {
-    source_drop(&run->cgroup_events);
-    timer_stop(&run->timer);
+    run_stop_lingering(run);
     run->state = RUN_SWEEPING;
     if (!*run->record->cgroup) {
         swept(run, true, false);
@@ -246,7 +251,7 @@ void run_shepherd_ended(void *context)
     timer_start(&run->timer, run->daemon->loop, LAST_WORDS, close_now, run);
     /* What it has said is read first, however far its user has fallen behind others. */
     if (run->connected)
-        must(sd_event_source_set_priority(run->timer.source, SD_EVENT_PRIORITY_IDLE));
+        source_set_priority(run->timer.source, PRIORITY_IDLE);
 }
 
 void run_disconnected(struct run *run)

@@ -7,6 +7,7 @@
 void run_shepherd_ended(void *context);
 void run_disconnected(struct run *run);
 void run_sweep(struct run *run);
+void run_stop_lingering(struct run *run);
 /* Its job has ended. */
 void run_kill(struct run *run);
 

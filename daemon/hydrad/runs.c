@@ -64,6 +64,7 @@ static struct run *add_run(struct daemon *daemon, RunRecord *record)
     struct run *run = xcalloc(1, sizeof *run);
     run->daemon = daemon;
     run->record = record;
+    run->cgroup_events.fd = -1;
     TAILQ_INIT(&run->changes);
     TAILQ_INIT(&run->connection);
     TAILQ_INSERT_TAIL(&daemon->runs, run, entry);
@@ -100,14 +101,13 @@ void run_free(struct run *run)
     wake_all(&run->changes);
     wake_all(&run->connection);
     timer_stop(&run->save_timer);
-    timer_stop(&run->timer);
     wait_cancel(&run->shutdown_wait);
-    source_drop(&run->cgroup_events);
+    run_stop_lingering(run);
     process_close(&run->shepherd);
     message_free(run->record);
     free(run);
     if (daemon->draining && !runs_busy(daemon))
-        sd_event_exit(daemon->loop, 0);
+        loop_exit(daemon->loop);
 }
 
 static uint64_t age_us(const struct run *run)

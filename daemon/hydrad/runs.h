@@ -28,7 +28,7 @@ struct run {
     struct oom_baseline *oom;
     struct timer save_timer, timer;
     struct wait shutdown_wait;
-    sd_event_source *cgroup_events;
+    struct polled cgroup_events;
     struct wait_queue changes;    /* woken when its state changes, it finishes or it gets a verdict */
     struct wait_queue connection; /* woken when the shepherd's connection is of no more use */
 };

@@ -34,7 +34,7 @@ struct change {
 };
 
 struct store {
-    sd_event *loop;
+    struct loop *loop;
     char *path;
     void *latest; /* a tree of the changes that are not on disk, by name */
     struct changes queued, writing, stranded;
@@ -75,7 +75,7 @@ static void note_error(struct store *store, int error)
     store->error = error;
 }
 
-struct store *store_open(sd_event *loop, const char *parent, const char *name)
+struct store *store_open(struct loop *loop, const char *parent, const char *name)
 {
     struct store *store = xcalloc(1, sizeof *store);
     *store = (struct store){

@@ -13,7 +13,7 @@ struct stored_file {
 };
 
 /* Makes the directory and those above it. Without one, the store works from memory. */
-struct store *store_open(sd_event *loop, const char *parent, const char *name);
+struct store *store_open(struct loop *loop, const char *parent, const char *name);
 /* Writes what is left, waiting for the disk. The loop must not run again. */
 void store_flush(struct store *store);
 /* Calls `found` for each file, oldest first. For start-up. */

@@ -10,7 +10,7 @@
 
 #define MAX_KILL_ROUNDS 16
 
-static sd_event_source *child_signal;
+static struct signal_reader child_signals;
 static pid_t *spared;
 static size_t spared_count;
 
@@ -31,7 +31,7 @@ static pid_t *find_spared(pid_t pid)
     return NULL;
 }
 
-static int on_child_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info, void *context)
+static void on_child_signal(void *context, UNUSED const struct signalfd_siginfo *info)
 {
     size_t count;
     AUTO_FREE pid_t *children = process_children(getpid(), &count);
@@ -41,15 +41,15 @@ static int on_child_signal(UNUSED sd_event_source *source, UNUSED const struct s
             slot)
             *slot = spared[--spared_count];
     }
-    return 0;
 }
 
 void strays_adopt(struct daemon *daemon)
 {
-    if (child_signal)
+    if (child_signals.received)
         return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    must(sd_event_add_signal(daemon->loop, &child_signal, SIGCHLD, on_child_signal, daemon));
+    child_signals = (struct signal_reader){ on_child_signal, daemon };
+    signal_reader_add(&child_signals, daemon->loop, SIGCHLD);
 }
 
 /* One that has left the shepherd's session is known only by its user and its age. */

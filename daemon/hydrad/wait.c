@@ -21,7 +21,7 @@ static void wake(void *context)
     wait->resume(wait->context);
 }
 
-void wait_at_most(struct wait *wait, sd_event *loop, uint64_t us)
+void wait_at_most(struct wait *wait, struct loop *loop, uint64_t us)
 {
     timer_start(&wait->timer, loop, us, wake, wait);
 }

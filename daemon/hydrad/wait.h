@@ -18,7 +18,7 @@ struct wait {
 
 /* `resume` runs once: when woken, or after the time given to wait_at_most(). */
 void wait_on(struct wait *wait, struct wait_queue *queue, void (*resume)(void *context), void *context);
-void wait_at_most(struct wait *wait, sd_event *loop, uint64_t us);
+void wait_at_most(struct wait *wait, struct loop *loop, uint64_t us);
 void wait_cancel(struct wait *wait);
 void wake_first(struct wait_queue *queue);
 /* Those who wait again are left for the next time. */

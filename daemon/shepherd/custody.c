@@ -16,7 +16,7 @@
 
 static struct {
     int listener;
-    sd_event_source *listening;
+    struct source *listening;
     struct link *link;
     struct timer exec_wait;
     uint64_t exec_check_us;
@@ -90,16 +90,15 @@ static void send_environments(const struct shepherd *shepherd)
     link_send(keeper.link, environments);
 }
 
-static int on_keeper_calls(UNUSED sd_event_source *source, int listener, UNUSED uint32_t events, void *context)
+static void on_keeper_calls(void *context, int listener)
 {
     struct shepherd *shepherd = context;
     int fd = custody_accept(listener);
     if (fd < 0)
-        return 0;
+        return;
     custody_release();
     keeper.link = link_new(shepherd->loop, fd, &keeper_reader, shepherd);
     send_environments(shepherd);
-    return 0;
 }
 
 static const char *find_secret(const Launch *launch)
@@ -124,8 +123,7 @@ void custody_prepare(struct shepherd *shepherd)
         if (keeper.listener < 0)
             rank_fail_launch(shepherd->ranks, program_explain_step("open a socket", -keeper.listener));
         else
-            must(sd_event_add_io(shepherd->loop, &keeper.listening, keeper.listener, EPOLLIN, on_keeper_calls,
-                                 shepherd));
+            must(source_read(shepherd->loop, &keeper.listening, keeper.listener, on_keeper_calls, shepherd));
     }
 }
 

@@ -68,7 +68,7 @@ static void leave_drained_node(struct shepherd *shepherd, Refusal *refusal)
     lost.node = shepherd->node->index;
     lost.refusal = refusal;
     send_up(shepherd, UP(LOST, lost, &lost));
-    sd_event_exit(shepherd->loop, 0);
+    loop_exit(shepherd->loop);
 }
 
 static void on_reply(void *context, void *message)

@@ -25,7 +25,7 @@ static pid_t daemon_pid;
 
 static void give_up(UNUSED void *context)
 {
-    sd_event_exit(shepherd.loop, 0);
+    loop_exit(shepherd.loop);
 }
 
 static void await_launch(void *context)
@@ -98,5 +98,6 @@ int main(int argc, char **argv)
     if (key)
         link_encrypt(shepherd.parent, key, false);
     await_launch(NULL);
-    _exit(sd_event_loop(shepherd.loop) < 0); /* exit() would fault in a page or two of every library */
+    loop_run(shepherd.loop);
+    _exit(0); /* exit() would fault in a page or two of every library */
 }

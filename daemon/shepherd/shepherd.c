@@ -41,7 +41,7 @@ static void leave(struct shepherd *shepherd)
 {
     tree_close(shepherd->tree);
     enrolment_leave(shepherd->enrolment, shepherd->verdict);
-    sd_event_exit(shepherd->loop, 0);
+    loop_exit(shepherd->loop);
 }
 
 static void on_output_drained(void *context)
@@ -251,7 +251,7 @@ void shepherd_init(struct shepherd *shepherd)
     prctl(PR_SET_NAME, "hydrad-shepherd");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     raise_descriptor_limit();
-    must(sd_event_new(&shepherd->loop));
+    shepherd->loop = loop_new();
 }
 
 /* Until there is a launch to apply them to, they stay pending. */
@@ -302,5 +302,6 @@ int shepherd_run_local(const struct local_start *start)
     shepherd_init(&shepherd);
     shepherd.parent = link_new(shepherd.loop, start->link_fd, &parent_reader, &shepherd);
     shepherd_begin(&shepherd, start->launch, start->embedded ? NULL : daemon_socket());
-    return sd_event_loop(shepherd.loop) < 0;
+    loop_run(shepherd.loop);
+    return 0;
 }

@@ -56,7 +56,7 @@ enum stage {
 };
 
 struct shepherd {
-    sd_event *loop;
+    struct loop *loop;
     const Launch *launch;
     const Node *node;
     bool remote;

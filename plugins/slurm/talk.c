@@ -34,19 +34,18 @@ static bool exchange(int fd, const void *message, const ProtobufCMessageDescript
                      struct answer *answer)
 {
     const struct link_reader reader = { type, REPLY_MAX_FRAME, on_message, NULL, on_closed };
-    sd_event *loop;
-    if (fd < 0 || sd_event_new(&loop) < 0)
+    if (fd < 0)
         return false;
     uint64_t deadline = monotonic_us() + timeout_us;
-    struct link *link = link_new(loop, fd, &reader, answer);
+    struct link *link = link_new(NULL, fd, &reader, answer);
     if (message)
         link_send(link, message);
     link_flush(link, timeout_us);
-    for (uint64_t now; type && !answer->message && !answer->closed && (now = monotonic_us()) < deadline;)
-        sd_event_run(loop, deadline - now);
+    for (uint64_t now; type && !answer->message && !answer->closed && (now = monotonic_us()) < deadline;
+         link_read_now(link))
+        poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)((deadline - now) / MILLISECOND) + 1);
     bool sent = !link_backlog(link);
     link_release(link);
-    sd_event_unref(loop);
     return sent;
 }
 

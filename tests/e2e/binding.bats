@@ -196,9 +196,9 @@ ask_for_topology() {
     expect_out "0 $first" "1 $second"
 }
 
-@test "hydrun and the shepherd do not load hwloc" {
+@test "hydrun and the shepherd do not load hwloc or libsystemd" {
     ldd "$HYDRAD_PREFIX/bin/hydrun" "$HYDRAD_PREFIX/libexec/hydrad/hydrad-shepherd" >"$BATS_TEST_TMPDIR/libraries"
-    [[ $(<"$BATS_TEST_TMPDIR/libraries") != *hwloc* ]]
+    [[ $(<"$BATS_TEST_TMPDIR/libraries") != *@(hwloc|libsystemd)* ]]
 }
 
 # agrees_with DIALECT LIBRARY

@@ -64,17 +64,17 @@ void require_text(const char *text, bool may_have_lines)
     }
 }
 
-sd_event *shared_loop(void)
+struct loop *shared_loop(void)
 {
-    static sd_event *loop;
+    static struct loop *loop;
     if (!loop)
-        must(sd_event_new(&loop));
+        loop = loop_new();
     return loop;
 }
 
 void run_until_idle(void)
 {
-    while (sd_event_run(shared_loop(), 0) > 0)
+    while (loop_run_once(shared_loop(), 0))
         continue;
 }
 

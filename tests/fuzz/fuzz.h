@@ -33,7 +33,7 @@ bool same_bytes(const struct buffer *a, const struct buffer *b);
 /* Valid UTF-8 with no control character and nothing that reorders text. It does not rely on printable(). */
 void require_text(const char *text, bool may_have_lines);
 
-sd_event *shared_loop(void);
+struct loop *shared_loop(void);
 void run_until_idle(void);
 void open_socket_pair(int pair[2]);
 /* Writes `step` bytes at a time and lets the loop take each, for as long as the other end is open. */

@@ -37,23 +37,23 @@ const char *STAND_IN(boots_current)(UNUSED const struct boots *boots)
 
 struct task {
     void (*work)(void *), (*done)(void *), *context;
+    struct timer start;
 };
 
-static int run_task(sd_event_source *source, void *context)
+static void run_task(void *context)
 {
     AUTO_FREE struct task *task = context;
-    source_drop(&source);
     task->work(task->context);
     task->done(task->context);
-    return 0;
 }
 
 /* With no thread, an input always takes the same course. */
-int STAND_IN(task_start)(sd_event *loop, void (*work)(void *), void (*done)(void *), void *context)
+int STAND_IN(task_start)(struct loop *loop, void (*work)(void *), void (*done)(void *), void *context)
 {
-    struct task task = { .work = work, .done = done, .context = context };
-    sd_event_source *source;
-    return sd_event_add_defer(loop, &source, run_task, xmemdup(&task, sizeof task));
+    struct task *task = xcalloc(1, sizeof *task);
+    *task = (struct task){ .work = work, .done = done, .context = context };
+    timer_start(&task->start, loop, 0, run_task, task);
+    return 0;
 }
 
 munge_err_t STAND_IN(munge_decode)(const char *text, munge_ctx_t munge, void **payload, int *size, uid_t *uid,

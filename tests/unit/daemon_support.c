@@ -6,13 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-sd_event *loop;
+struct loop *loop;
 char *scratch;
 
 int scratch_setup(void **state UNUSED)
 {
     scratch = xasprintf("%s/hydrad-test-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    return sodium_init() < 0 || !mkdtemp(scratch) || sd_event_new(&loop) < 0;
+    loop = loop_new();
+    return sodium_init() < 0 || !mkdtemp(scratch);
 }
 
 static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk)
@@ -23,7 +24,7 @@ static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED
 int scratch_teardown(void **state UNUSED)
 {
     AUTO_FREE char *directory = scratch;
-    loop = sd_event_unref(loop);
+    loop_free(loop);
     return nftw(directory, remove_one, 8, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -43,7 +44,7 @@ void scratch_write(const char *name, const void *data, size_t size)
 
 void turn_loop(void)
 {
-    assert_true(sd_event_run(loop, 60 * SECOND) > 0);
+    assert_true(loop_run_once(loop, 60 * SECOND));
 }
 
 void settle(struct store *store)

@@ -10,7 +10,7 @@
 
 #define SCRATCH_TEST(test) cmocka_unit_test_setup_teardown(test, scratch_setup, scratch_teardown)
 
-extern sd_event *loop;
+extern struct loop *loop;
 extern char *scratch;
 
 int scratch_setup(void **state);

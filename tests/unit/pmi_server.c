@@ -19,7 +19,7 @@
 #define PATIENCE (30 * SECOND)
 #define NOBODY 65534
 
-static sd_event *loop;
+static struct loop *loop;
 static struct pmi_server *server;
 static App app = APP__INIT, *apps[] = { &app, &app };
 static Node node = NODE__INIT, *nodes[] = { &node };
@@ -107,7 +107,8 @@ static int start(bool descriptor)
     launch.pmi_mapping = "(vector,(0,2,1),(0,2,1))";
     launch.pmi_descriptor = descriptor;
     *told = '\0';
-    return sd_event_new(&loop) < 0 || pmi_server_new(loop, &launch, ranks, app_of, 2, &events, NULL, &server) < 0;
+    loop = loop_new();
+    return pmi_server_new(loop, &launch, ranks, app_of, 2, &events, NULL, &server) < 0;
 }
 
 static int start_on_port(UNUSED void **state)
@@ -123,7 +124,7 @@ static int start_on_descriptors(UNUSED void **state)
 static int stop(UNUSED void **state)
 {
     pmi_server_free(server);
-    loop = sd_event_unref(loop);
+    loop_free(loop);
     return 0;
 }
 
@@ -137,7 +138,7 @@ static const char *variable(size_t local, const char *name)
 }
 
 #define SERVE_UNTIL(condition)                                                                                         \
-    for (uint64_t deadline = monotonic_us() + PATIENCE; !(condition); sd_event_run(loop, MILLISECOND))                 \
+    for (uint64_t deadline = monotonic_us() + PATIENCE; !(condition); loop_run_once(loop, MILLISECOND))                \
     assert_true(monotonic_us() < deadline)
 
 static bool readable(int fd)
@@ -435,7 +436,7 @@ static void keeps_replies_for_a_slow_reader(UNUSED void **state)
     for (bool served = true; served;) {
         while (send(fd, request, strlen(request), MSG_DONTWAIT) > 0)
             sent++;
-        served = sd_event_run(loop, 0) > 0;
+        served = loop_run_once(loop, 0);
     }
     while (sent--)
         hear(fd, "cmd=appnum appnum=0 rc=0\n");
@@ -495,16 +496,12 @@ static void tells_when_descriptors_run_out(UNUSED void **state)
     AUTO_CLOSE int second = dial();
     struct rlimit before;
     getrlimit(RLIMIT_NOFILE, &before);
-    /* The loop's timers share a descriptor, which a shepherd has opened long before. */
-    struct timer timer = { 0 };
-    timer_start(&timer, loop, PATIENCE, NULL, NULL);
-    timer_stop(&timer);
     int lowest_free = dup(first);
     close(lowest_free);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ lowest_free, before.rlim_max });
 
     size_t wakes = 0;
-    while (wakes < 100 && sd_event_run(loop, 0) > 0)
+    while (wakes < 100 && loop_run_once(loop, 0))
         wakes++;
     show_token(first, 0);
     SERVE_UNTIL(*told);

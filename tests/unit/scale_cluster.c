@@ -53,7 +53,7 @@ struct job {
 
 static const uint8_t key[LINK_KEY_SIZE];
 static int pairs[FANOUT][2];
-static sd_event *cluster_loop;
+static struct loop *cluster_loop;
 static const Launch *whole_launch;
 static struct simulated *nodes, *dialling; /* NULL in hydrun's process */
 static STAILQ_HEAD(, job) jobs = STAILQ_HEAD_INITIALIZER(jobs);
@@ -282,7 +282,7 @@ int wrap_shepherd_run_local(const struct local_start *start)
 {
     nodes = xcalloc(node_count, sizeof *nodes);
     whole_launch = &simulated_run.plan.launch;
-    must(sd_event_new(&cluster_loop));
+    cluster_loop = loop_new();
     for (; open_links < FANOUT; open_links++) {
         close(pairs[open_links][0]);
         children[open_links].link = link_new(cluster_loop, pairs[open_links][1], &down_reader, &children[open_links]);
@@ -291,13 +291,14 @@ int wrap_shepherd_run_local(const struct local_start *start)
     struct child *own = &children[open_links++];
     own->link = link_new(cluster_loop, start->link_fd, &down_reader, own);
     on_down(own, DOWN(LAUNCH, launch, (Launch *)start->launch));
-    return sd_event_loop(cluster_loop);
+    loop_run(cluster_loop);
+    return 0;
 }
 
 /* hydrun's dials and calls are answered in the next round of its loop. */
 struct pending {
     struct timer timer;
-    sd_event *loop;
+    struct loop *loop;
     int fd;
     call_done *done;
     void *context;
@@ -319,8 +320,8 @@ static void connect_node(struct simulated *node, UNUSED Up *up)
     branch_join(node->branch, (struct link *)node, "boot", NULL);
 }
 
-struct dial *wrap_dial_start(sd_event *loop, UNUSED const Network *network, UNUSED const char *host, const Enter *enter,
-                             UNUSED dial_done *done, void *context)
+struct dial *wrap_dial_start(struct loop *loop, UNUSED const Network *network, UNUSED const char *host,
+                             const Enter *enter, UNUSED dial_done *done, void *context)
 {
     if (nodes) {
         struct simulated *node = &nodes[enter->key->node];
@@ -357,7 +358,7 @@ static void answer_call(void *context)
     call->done(call->context, reply);
 }
 
-struct call *wrap_call_start(sd_event *loop, UNUSED const Network *network, UNUSED const char *host,
+struct call *wrap_call_start(struct loop *loop, UNUSED const Network *network, UNUSED const char *host,
                              const Request *request, UNUSED uint64_t timeout_us, call_done *done, void *context)
 {
     const RunKey *run = request->body_case == REQUEST__BODY_INQUEST ? request->inquest->key : request->conclude->key;

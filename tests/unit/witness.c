@@ -88,9 +88,9 @@ static void hardware_lines_are_read(UNUSED void **state)
 
 static void the_log_keeps_its_backlog_through_a_storm_and_ignores_users(UNUSED void **state)
 {
-    sd_event *loop;
+    struct loop *loop;
     int ends[2];
-    must(sd_event_new(&loop));
+    loop = loop_new();
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends), 0);
     AUTO_CLOSE int kernel = ends[1];
     dprintf(kernel, "4,1,1234,-;%s\n SUBSYSTEM=pci\n", FATAL_LINE);
@@ -99,7 +99,7 @@ static void the_log_keeps_its_backlog_through_a_storm_and_ignores_users(UNUSED v
     struct kernel_log *log = kernel_log_new(loop, ends[0]);
     for (int i = 0; i < 2000; i++) {
         dprintf(kernel, "4,3,1236,-;mce: [Hardware Error]: Machine check events logged\n");
-        sd_event_run(loop, 0);
+        loop_run_once(loop, 0);
     }
 
     const struct log_entry *entry = kernel_log_entry(log, LOG_FATAL_ERRORS, 0);
@@ -109,7 +109,7 @@ static void the_log_keeps_its_backlog_through_a_storm_and_ignores_users(UNUSED v
     assert_non_null(kernel_log_entry(log, LOG_OTHER_ERRORS, 100));
     assert_null(kernel_log_entry(log, LOG_OTHER_ERRORS, 1000));
     kernel_log_free(log);
-    sd_event_unref(loop);
+    loop_free(loop);
 }
 
 static void die(struct deaths *deaths, uint32_t pid, unsigned rank, int wait_status, uint32_t sender)

@@ -21,7 +21,7 @@ struct history {
 
 struct kernel_log {
     int fd;
-    sd_event_source *source;
+    struct source *source;
     bool only_root_writes;
     bool in_backlog;
     struct oom_preamble preamble;
@@ -94,13 +94,12 @@ void kernel_log_catch_up(struct kernel_log *log)
     }
 }
 
-static int on_readable(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *log)
+static void on_readable(void *log, UNUSED int fd)
 {
     kernel_log_catch_up(log);
-    return 0;
 }
 
-struct kernel_log *kernel_log_new(sd_event *loop, int fd)
+struct kernel_log *kernel_log_new(struct loop *loop, int fd)
 {
     struct kernel_log *log = xcalloc(1, sizeof *log);
     struct stat file;
@@ -110,7 +109,7 @@ struct kernel_log *kernel_log_new(sd_event *loop, int fd)
     kernel_log_catch_up(log);
     log->in_backlog = false;
     /* A container may have put something there that cannot be polled. */
-    if (log->fd >= 0 && sd_event_add_io(loop, &log->source, log->fd, EPOLLIN, on_readable, log) < 0)
+    if (log->fd >= 0 && source_read(loop, &log->source, log->fd, on_readable, log) < 0)
         close_fd(&log->fd);
     return log;
 }

@@ -16,7 +16,7 @@ struct log_entry {
 struct kernel_log;
 
 /* Takes over `fd`, which gives records as /dev/kmsg does, and reads its backlog. With -1 the log stays empty. */
-struct kernel_log *kernel_log_new(sd_event *loop, int fd);
+struct kernel_log *kernel_log_new(struct loop *loop, int fd);
 void kernel_log_free(struct kernel_log *log);
 void kernel_log_catch_up(struct kernel_log *log);
 /* The latest entry has age 0. NULL past the oldest. */

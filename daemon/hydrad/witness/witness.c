@@ -36,11 +36,11 @@ struct loading {
 };
 
 struct witness {
-    sd_event *loop;
+    struct loop *loop;
     struct kernel_log *log;
     struct loading *loading;
     struct tracer *tracer;
-    sd_event_source *tracer_source;
+    struct source *tracer_source;
     char *problem;
     LIST_HEAD(, watch) watches;
     uint32_t last_id;
@@ -55,10 +55,9 @@ static void on_death(void *context, const struct death_event *event)
             deaths_add(&watch->deaths, event);
 }
 
-static int on_tracer_readable(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *tracer)
+static void on_tracer_readable(void *tracer, UNUSED int fd)
 {
     tracer_drain(tracer);
-    return 0;
 }
 
 /* These pids are the user's word, and must not open a window on somebody else. */
@@ -108,8 +107,8 @@ static void loaded(void *context)
     witness->tracer = loading->tracer;
     witness->problem = loading->problem;
     if (witness->tracer)
-        must(sd_event_add_io(witness->loop, &witness->tracer_source, tracer_fd(witness->tracer), EPOLLIN,
-                             on_tracer_readable, witness->tracer));
+        must(source_read(witness->loop, &witness->tracer_source, tracer_fd(witness->tracer), on_tracer_readable,
+                         witness->tracer));
     struct watch *watch;
     LIST_FOREACH (watch, &witness->watches, entry)
         follow(watch);
@@ -126,7 +125,7 @@ static void start_loading(struct witness *witness)
     }
 }
 
-struct witness *witness_new(sd_event *loop, bool use_bpf)
+struct witness *witness_new(struct loop *loop, bool use_bpf)
 {
     struct witness *witness = xcalloc(1, sizeof *witness);
     witness->loop = loop;

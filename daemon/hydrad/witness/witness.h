@@ -8,7 +8,7 @@ struct witness;
 struct watch;
 
 /* Works with whatever it may open, which for an ordinary user is often nothing. */
-struct witness *witness_new(sd_event *loop, bool use_bpf);
+struct witness *witness_new(struct loop *loop, bool use_bpf);
 void witness_free(struct witness *witness);
 /* "ok", or why senders cannot be seen. */
 const char *witness_bpf_health(const struct witness *witness);

@@ -16,7 +16,7 @@
 #define EXIT_PATIENCE (5 * SECOND)
 
 struct pmix {
-    sd_event *loop;
+    struct loop *loop;
     pid_t pid;
     struct link *link;
     int clients_fd;
@@ -89,7 +89,7 @@ static int become_server(void *context)
     return 127;
 }
 
-int pmix_start(sd_event *loop, const Launch *launch, char *const *environment,
+int pmix_start(struct loop *loop, const Launch *launch, char *const *environment,
                void (*event)(void *context, PmixEvent *event), void *context, struct pmix **pmix)
 {
     static const struct link_reader reader = { &pmix_event__descriptor, TREE_MAX_FRAME, on_message, NULL, on_closed };

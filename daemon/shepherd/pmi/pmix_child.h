@@ -10,7 +10,7 @@
 struct pmix;
 
 /* `environment` is the ranks'. Returns -errno. */
-int pmix_start(sd_event *loop, const Launch *launch, char *const *environment,
+int pmix_start(struct loop *loop, const Launch *launch, char *const *environment,
                void (*event)(void *context, PmixEvent *event), void *context, struct pmix **pmix);
 /* 0 if `pmix` is NULL or its process has been reaped. */
 pid_t pmix_pid(const struct pmix *pmix);

@@ -28,7 +28,7 @@
 
 struct pmi_server {
     struct pmi_node node;
-    sd_event *loop;
+    struct loop *loop;
     struct poller *poller;
     struct polled listener;
     uint16_t port;
@@ -221,7 +221,7 @@ static int start_listening(struct pmi_server *server)
     return poller_add(server->poller, &server->listener, EPOLLIN);
 }
 
-int pmi_server_new(sd_event *loop, const Launch *launch, const uint32_t *ranks, const uint32_t *apps, size_t count,
+int pmi_server_new(struct loop *loop, const Launch *launch, const uint32_t *ranks, const uint32_t *apps, size_t count,
                    const struct pmi_events *events, void *context, struct pmi_server **server)
 {
     struct pmi_server *made = xcalloc(1, sizeof *made);

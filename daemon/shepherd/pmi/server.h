@@ -45,7 +45,7 @@ struct pmi_events {
 
 /* `launch` outlives the server. `ranks` are numbered in the run. `apps` gives each local rank's index in launch->apps.
  */
-int pmi_server_new(sd_event *loop, const Launch *launch, const uint32_t *ranks, const uint32_t *apps, size_t count,
+int pmi_server_new(struct loop *loop, const Launch *launch, const uint32_t *ranks, const uint32_t *apps, size_t count,
                    const struct pmi_events *events, void *context, struct pmi_server **server);
 void pmi_server_free(struct pmi_server *server);
 

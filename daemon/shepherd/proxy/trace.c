@@ -150,7 +150,7 @@ static void on_signal_stop(struct proxy *proxy, pid_t thread, int signal)
 }
 
 struct newborn {
-    sd_event *loop;
+    struct loop *loop;
     pid_t pid, parent;
     bool parent_is_busy;
     unsigned looks;

@@ -50,7 +50,7 @@ pmix_status_t ask_hydrun(Ask *ask, const struct debt *debt)
     return tell_shepherd(EVENT(ASK, ask, ask), debt);
 }
 
-static int send_outbox(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, UNUSED void *context)
+static void send_outbox(UNUSED void *context, int fd)
 {
     eventfd_read(fd, &(eventfd_t){ 0 });
     pthread_mutex_lock(&lock);
@@ -60,7 +60,6 @@ static int send_outbox(UNUSED sd_event_source *source, int fd, UNUSED uint32_t e
     }
     outbox_count = 0;
     pthread_mutex_unlock(&lock);
-    return 0;
 }
 
 static struct debt *take_debt(uint64_t ticket)
@@ -245,11 +244,12 @@ int main(int argc, char **argv)
     static const struct link_reader reader = { &answer__descriptor, TREE_MAX_FRAME, on_answer, NULL, on_dismissed };
     if (argc != 3 || !strchr(argv[1], '@') || fcntl(PMIX_CLIENTS_FD, F_GETFD) < 0)
         errx(2, "only a shepherd starts this program; to run one of your own, use hydrun");
-    sd_event *loop;
-    must(sd_event_new(&loop));
+    struct loop *loop;
+    loop = loop_new();
     wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    must(sd_event_add_io(loop, NULL, wake_fd, EPOLLIN, send_outbox, NULL));
+    must(source_read(loop, NULL, wake_fd, send_outbox, NULL));
     shepherd = link_new(loop, PMIX_LINK_FD, &reader, NULL);
     start(argv[1], argv[2]);
-    return sd_event_loop(loop) < 0;
+    loop_run(loop);
+    return 0;
 }
