@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-void caller_tell(sd_event *loop, int connection, Welcome__Awaited awaited)
+void caller_tell(struct loop *loop, int connection, Welcome__Awaited awaited)
 {
     static const struct link_reader never_read;
     Welcome welcome = WELCOME__INIT;

@@ -4,5 +4,5 @@
 #include "link.h"
 
 /* Says what it is kept waiting for, so that its user can be told. */
-void caller_tell(sd_event *loop, int connection, Welcome__Awaited awaited);
+void caller_tell(struct loop *loop, int connection, Welcome__Awaited awaited);
 bool caller_has_left(int connection);
