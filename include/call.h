@@ -21,6 +21,7 @@
 #define ASKING_NODES 2
 
 #define CHECK_THE_NODE "check that the node is up and that no firewall blocks the port"
+#define CHECK_THE_NAME_SERVICE "have its administrator check the name service"
 #define SEE_THE_JOURNAL "try again, then see `journalctl -u hydrad` there"
 #define RAISE_THE_LIMITS "raise the limits on processes and open files (ulimit -u, -n)"
 
@@ -49,6 +50,8 @@ struct dial;
 typedef void dial_done(void *context, struct link *link, const char *boot_id, const Refusal *refusal);
 struct dial *dial_start(struct loop *loop, const Network *network, const char *host, const Enter *enter,
                         dial_done *done, void *context);
+/* What it is waiting for, such as "munged on node2". The caller frees it. */
+char *dial_awaited(const struct dial *dial);
 /* Why it is not done after `waited`: UNREACHABLE only if the node has not answered at all. */
 Refusal *dial_explain_timeout(const struct dial *dial, const char *waited);
 void dial_cancel(struct dial *dial);

@@ -32,6 +32,7 @@ struct dial {
 
     struct link *link;
     Greeting *greeting;
+    Welcome__Awaited awaited; /* by the daemon */
     char *address, *credential;
     uint8_t key[LINK_KEY_SIZE];
 };
@@ -134,6 +135,8 @@ static void on_welcome(void *context, void *message)
 {
     struct dial *dial = context;
     const Welcome *welcome = message;
+    if ((dial->awaited = welcome->awaited))
+        return;
     if (welcome->refusal) {
         fail(dial, message_copy(welcome->refusal));
         return;
@@ -320,6 +323,17 @@ struct dial *dial_start(struct loop *loop, const Network *network, const char *h
     return dial;
 }
 
+char *dial_awaited(const struct dial *dial)
+{
+    if (dial->in_task)
+        return xasprintf("%s on %s", dial->link ? "munged" : "the name service", own_host());
+    if (dial->awaited == WELCOME__AWAITED__MUNGED)
+        return xasprintf("munged on %s", dial->host);
+    if (dial->awaited == WELCOME__AWAITED__NAME_SERVICE)
+        return xasprintf("the name service on %s", dial->host);
+    return xasprintf("hydrad on %s, port %u", dial->host, dial->network->port);
+}
+
 Refusal *dial_explain_timeout(const struct dial *dial, const char *waited)
 {
     if (dial->in_task && dial->link)
@@ -328,6 +342,12 @@ Refusal *dial_explain_timeout(const struct dial *dial, const char *waited)
     if (dial->in_task)
         return refusal_new(REFUSAL__REASON__UNKNOWN_HOST, "check the name service",
                            "its name was not resolved within %s", waited);
+    if (dial->awaited == WELCOME__AWAITED__MUNGED)
+        return refusal_new(REFUSAL__REASON__NO_MUNGE, "restart it there (systemctl restart munge)",
+                           "its munged did not answer within %s", waited);
+    if (dial->awaited == WELCOME__AWAITED__NAME_SERVICE)
+        return refusal_new(REFUSAL__REASON__RESOURCES, CHECK_THE_NAME_SERVICE,
+                           "its name service did not look up the user within %s", waited);
     if (dial->link)
         return refusal_new(REFUSAL__REASON__DAEMON_DOWN, SEE_THE_JOURNAL, "hydrad did not answer within %s", waited);
     return refusal_new(REFUSAL__REASON__UNREACHABLE, CHECK_THE_NODE, "port %u did not answer within %s",

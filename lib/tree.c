@@ -206,8 +206,8 @@ static void on_slow_launch(void *context)
     AUTO_FREE char *timeout = format_duration(launch->node_timeout_us);
     timer_start(&branch->patience, branch->tree->loop, launch->node_timeout_us - SLOW_LAUNCH_NOTICE, on_launch_timeout,
                 branch);
-    tell(branch, xasprintf("waiting for hydrad on %s, port %u; it is given up after %s (--node-timeout)",
-                           branch->nodes[0]->host, launch->network->port, timeout));
+    AUTO_FREE char *awaited = dial_awaited(branch->dial);
+    tell(branch, xasprintf("waiting for %s; it is given up after %s (--node-timeout)", awaited, timeout));
 }
 
 static struct branch *add_branch(struct tree *tree, Node **nodes, size_t count)

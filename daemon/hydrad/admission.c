@@ -1,16 +1,37 @@
+/* A launch's task asks the name service and goes straight on to start the shepherd. If the answer is late, the loop
+ * takes the launch away from that task, and starts it with the user's last answer. */
 #include "admission.h"
 
+#include "accounts.h"
+#include "call.h"
+#include "caller.h"
 #include "jobs.h"
+#include "journal.h"
 #include "text.h"
 
-#include <errno.h>
-#include <grp.h>
-#include <limits.h>
-#include <pwd.h>
+#include <argz.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_LOOKUP_SIZE (16 << 20)
+#define PATIENCE (250 * MILLISECOND)
+#define MAX_LOOKUPS 512
+#define MAX_USER_LOOKUPS 8
+/* For the users of live jobs, so that theirs are never too old to use. */
+#define REFRESH_AGE (ACCOUNT_MAX_AGE / 4)
+
+struct lookup {
+    LIST_ENTRY(lookup) entry;
+    uid_t uid;
+    char *allow_groups; /* an argz vector of its own, since it may outlast a reload */
+    size_t allow_groups_size;
+    struct account *answer;
+    _Atomic(struct admission *) waiter; /* belongs to the thread that takes it from here */
+    struct admission *served;
+};
+
+static LIST_HEAD(, lookup) lookups;
+static struct wait_queue unasked = TAILQ_HEAD_INITIALIZER(unasked);
 
 static Refusal *not_allowed(const char *user, const JobKey *named, const char *unknown_group)
 {
@@ -43,87 +64,200 @@ Refusal *admit_job(struct daemon *daemon, uid_t uid, const JobKey *named, const 
     return NULL;
 }
 
-static bool has_group(const Handover *handover, gid_t gid)
+static bool needs_allowed_group(const struct admission *admission)
 {
-    for (size_t i = 0; i < handover->n_groups; i++)
-        if (handover->groups[i] == gid)
-            return true;
-    return false;
+    return !admission->has_job && admission->handover->uid != 0;
 }
 
-/* Leaves errno at 0 if there is no such group. */
-static bool find_group(const char *name, gid_t *gid)
+static void give_ids(Handover *handover, const struct account *account)
 {
-    uint64_t number;
-    if (parse_number(name, 0, UINT32_MAX - 1, &number)) {
-        *gid = (gid_t)number;
-        return true;
-    }
-    struct group group, *found = NULL;
-    for (size_t size = 4096; size <= MAX_LOOKUP_SIZE; size *= 8) {
-        AUTO_FREE char *room = xrealloc(NULL, size, 1);
-        if ((errno = getgrnam_r(name, &group, room, size, &found)) != ERANGE)
-            break;
-    }
-    if (found)
-        *gid = group.gr_gid;
-    return found;
-}
-
-static Refusal *check_groups(const struct settings *settings, const char *user, const JobKey *named,
-                             const Handover *handover)
-{
-    const char *unknown_group = NULL;
-    for (size_t i = 0; i < settings->allow_group_count; i++) {
-        gid_t gid;
-        bool known = find_group(settings->allow_groups[i], &gid);
-        if (!known && is_shortage(errno))
-            return overloaded(errno);
-        if (!known)
-            unknown_group = settings->allow_groups[i];
-        else if (has_group(handover, gid))
-            return NULL;
-    }
-    AUTO_FREE char *who = xasprintf("user %s", user);
-    return not_allowed(who, named, unknown_group);
-}
-
-static void list_groups(const struct passwd *user, Handover *handover)
-{
-    /* On failure the count becomes the one needed. */
-    int count = 64;
-    do
-        handover->groups = xrealloc(handover->groups, count, sizeof *handover->groups);
-    while (getgrouplist(user->pw_name, user->pw_gid, handover->groups, &count) < 0);
-    handover->n_groups = count;
-}
-
-Refusal *admit_user(const struct settings *settings, const JobKey *named, bool has_job, Handover *handover)
-{
-    if (geteuid() != 0) {
-        int count = getgroups(0, NULL);
-        handover->gid = getegid();
-        handover->groups = xcalloc(count, sizeof *handover->groups);
-        handover->n_groups = count > 0 && getgroups(count, handover->groups) == count ? count : 0;
-        return NULL;
-    }
-
-    char room[16384];
-    struct passwd user, *found;
-    int error = getpwuid_r(handover->uid, &user, room, sizeof room, &found);
-    if (!found && error && error != ENOENT)
-        return refusal_new(REFUSAL__REASON__RESOURCES, "have its administrator check the name service",
-                           "uid %u could not be looked up: %s", handover->uid, strerror(error));
-    if (!found)
-        return refusal_new(REFUSAL__REASON__NO_USER, "give the user an account with that uid on every node",
-                           "there is no user with uid %u", handover->uid);
-    errno = 0;
-    list_groups(&user, handover);
-    /* It reports no failure, but gives the groups that it could read. */
-    if (errno == EMFILE || errno == ENFILE)
-        return overloaded(errno);
+    handover->groups = xmemdup(account->groups, account->group_count * sizeof *account->groups);
+    handover->n_groups = account->group_count;
     /* A group chosen with newgrp carries over, if this node agrees that it is the user's. */
-    if (!has_group(handover, handover->gid))
-        handover->gid = user.pw_gid;
-    return has_job || handover->uid == 0 ? NULL : check_groups(settings, user.pw_name, named, handover);
+    if (!account_has_group(account, handover->gid))
+        handover->gid = account->gid;
+}
+
+static Refusal *admit_account(const struct admission *admission, const struct account *account)
+{
+    if (account->error && account->name)
+        return overloaded(account->error);
+    if (account->error)
+        return refusal_new(REFUSAL__REASON__RESOURCES, CHECK_THE_NAME_SERVICE, "uid %u could not be looked up: %s",
+                           account->uid, strerror(account->error));
+    if (!account->name)
+        return refusal_new(REFUSAL__REASON__NO_USER, "give the user an account with that uid on every node",
+                           "there is no user with uid %u", account->uid);
+    if (needs_allowed_group(admission) && !account->allowed_by) {
+        AUTO_FREE char *who = xasprintf("user %s", account->name);
+        return not_allowed(who, admission->named, account->unknown_group);
+    }
+    give_ids(admission->handover, account);
+    return NULL;
+}
+
+static void finish(void *context)
+{
+    struct admission *admission = context;
+    timer_stop(&admission->patience);
+    admission->done(admission->context, admission->refusal);
+}
+
+static void refuse(struct admission *admission, Refusal *refusal)
+{
+    admission->refusal = refusal;
+    finish(admission);
+}
+
+static void start_in_task(void *context)
+{
+    struct admission *admission = context;
+    admission->refusal = admission->start(admission->context);
+}
+
+static void start_without_asking(struct admission *admission)
+{
+    int result = task_start(admission->daemon->loop, start_in_task, finish, admission);
+    if (result < 0)
+        refuse(admission, overloaded(-result));
+}
+
+static void look_up_in_task(void *context)
+{
+    struct lookup *lookup = context;
+    lookup->answer = account_look_up(lookup->uid, lookup->allow_groups, lookup->allow_groups_size);
+    struct admission *admission = lookup->served = atomic_exchange(&lookup->waiter, NULL);
+    if (admission)
+        admission->refusal = admit_account(admission, lookup->answer) ?: admission->start(admission->context);
+}
+
+static void lookup_free(struct lookup *lookup)
+{
+    LIST_REMOVE(lookup, entry);
+    free(lookup->allow_groups);
+    free(lookup);
+}
+
+static void looked_up(void *context)
+{
+    struct lookup *lookup = context;
+    account_remember(lookup->answer);
+    if (lookup->served)
+        finish(lookup->served);
+    lookup_free(lookup);
+    wake_all(&unasked);
+}
+
+static bool has_room(uid_t uid, size_t most_in_all, size_t most_own)
+{
+    size_t all = 0, own = 0;
+    const struct lookup *lookup;
+    LIST_FOREACH (lookup, &lookups, entry) {
+        all++;
+        own += lookup->uid == uid;
+    }
+    return all < most_in_all && own < most_own;
+}
+
+/* `admission` may be NULL. */
+static int start_lookup(struct daemon *daemon, uid_t uid, struct admission *admission)
+{
+    struct lookup *lookup = xcalloc(1, sizeof *lookup);
+    LIST_INSERT_HEAD(&lookups, lookup, entry);
+    lookup->uid = uid;
+    lookup->waiter = admission;
+    if (admission)
+        admission->lookup = lookup;
+    const struct settings *settings = &daemon->settings;
+    for (size_t i = 0; admission && needs_allowed_group(admission) && i < settings->allow_group_count; i++)
+        if (argz_add(&lookup->allow_groups, &lookup->allow_groups_size, settings->allow_groups[i]) != 0)
+            abort();
+    int result = task_start(daemon->loop, look_up_in_task, looked_up, lookup);
+    if (result < 0)
+        lookup_free(lookup);
+    return result;
+}
+
+static void ask(void *context)
+{
+    struct admission *admission = context;
+    uid_t uid = admission->handover->uid;
+    if (!has_room(uid, MAX_LOOKUPS, MAX_USER_LOOKUPS)) {
+        wait_on(&admission->turn, &unasked, ask, admission);
+        return;
+    }
+    int result = start_lookup(admission->daemon, uid, admission);
+    if (result < 0)
+        refuse(admission, overloaded(-result));
+}
+
+/* False if the answer has come after all, and its task has the launch. */
+static bool stop_waiting(struct admission *admission)
+{
+    wait_cancel(&admission->turn);
+    return !admission->lookup || atomic_exchange(&admission->lookup->waiter, NULL);
+}
+
+static void start_from_memory(struct admission *admission, const struct account *account)
+{
+    AUTO_FREE char *age = format_duration(monotonic_us() - account->asked_us);
+    journal_for_user(account->uid, "the name service is slow to look up uid %u; a launch uses its answer of %s ago",
+                     account->uid, age);
+    give_ids(admission->handover, account);
+    start_without_asking(admission);
+}
+
+static void on_late_answer(void *context)
+{
+    struct admission *admission = context;
+    struct daemon *daemon = admission->daemon;
+    uid_t uid = admission->handover->uid;
+    const struct account *account = account_recall(uid, ACCOUNT_MAX_AGE);
+    if (account && (!needs_allowed_group(admission) || account_is_allowed(account, &daemon->settings))) {
+        if (stop_waiting(admission))
+            start_from_memory(admission, account);
+    } else if (caller_has_left(admission->connection)) {
+        if (stop_waiting(admission))
+            refuse(admission, refusal_new(REFUSAL__REASON__RESOURCES, CHECK_THE_NAME_SERVICE,
+                                          "the name service did not look up uid %u before the caller left", uid));
+    } else if (!admission->lookup || admission->lookup->waiter) {
+        /* With no key it is a scheduler's plugin, which has had its answer. */
+        if (!admission->told && admission->handover->key.len)
+            caller_tell(daemon->loop, admission->connection, WELCOME__AWAITED__NAME_SERVICE);
+        admission->told = true;
+        timer_start(&admission->patience, daemon->loop, PATIENCE, on_late_answer, admission);
+    }
+}
+
+void admit_user(struct admission *admission)
+{
+    if (geteuid() == 0) {
+        timer_start(&admission->patience, admission->daemon->loop, PATIENCE, on_late_answer, admission);
+        ask(admission);
+        return;
+    }
+    Handover *handover = admission->handover;
+    int count = getgroups(0, NULL);
+    handover->gid = getegid();
+    handover->groups = xcalloc(count, sizeof *handover->groups);
+    handover->n_groups = count > 0 && getgroups(count, handover->groups) == count ? count : 0;
+    start_without_asking(admission);
+}
+
+void admission_foresee(struct daemon *daemon, const Job *job)
+{
+    if (geteuid() == 0 && job->has_uid && job->state < JOB__STATE__ENDING && !account_recall(job->uid, REFRESH_AGE) &&
+        has_room(job->uid, MAX_LOOKUPS / 2, 1))
+        start_lookup(daemon, job->uid, NULL);
+}
+
+void admission_foresee_always(void *context)
+{
+    static struct timer next;
+    struct daemon *daemon = context;
+    size_t count;
+    Job *const *jobs = jobs_list(daemon->jobs, &count);
+    for (size_t i = 0; i < count; i++)
+        admission_foresee(daemon, jobs[i]);
+    timer_start(&next, daemon->loop, REFRESH_AGE, admission_foresee_always, daemon);
 }

@@ -6,6 +6,7 @@
 #include <munge.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -91,6 +92,11 @@ Refusal *credential_decode(const char *munge_socket, const char *text, struct cr
     AUTO_FREE void *payload = NULL;
     int size = 0;
     munge_err_t error = decode(munge, text, &payload, &size, credential);
+    /* munged may have come to our earlier request after all. This is its last check, and the nonce makes it too. */
+    if (error == EMUNGE_CRED_REPLAYED && credential->timed_out)
+        error = EMUNGE_SUCCESS;
+    /* Only its text tells a stalled munged from an absent one. */
+    credential->timed_out = error == EMUNGE_SOCKET && strstr(error_text(munge, error), "Timed-out");
     Refusal *refusal = error == EMUNGE_SUCCESS ? check_secrecy(munge) : explain(munge, error);
     munge_ctx_destroy(munge);
     /* MUNGE compresses, so a short credential can hold a long payload. */

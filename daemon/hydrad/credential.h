@@ -7,6 +7,7 @@ struct credential {
     uid_t uid;
     gid_t gid;
     Ticket *ticket; /* free it with message_free() */
+    bool timed_out; /* munged did not answer, and may be asked again with this structure */
 };
 
 /* `munge_socket` may be NULL. Returns a refusal for the caller to free, or NULL. */

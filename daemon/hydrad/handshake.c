@@ -2,6 +2,7 @@
 
 #include "boots.h"
 #include "call.h"
+#include "caller.h"
 #include "clients.h"
 #include "credential.h"
 #include "jobs.h"
@@ -19,7 +20,9 @@
 
 #define MAX_STRANGERS 2048
 #define CROWD 64
-#define MAX_DECODERS 32
+#define MAX_DECODERS 128
+#define MUNGED_NOTICE (500 * MILLISECOND)
+#define MUNGED_TIMEOUT (240 * SECOND) /* a credential lasts for 300 s */
 #define MAX_USER_AWAITING 256
 #define HELLO_TIMEOUT (60 * SECOND)
 #define LOG_INTERVAL SECOND
@@ -35,7 +38,8 @@ struct handshake {
     char *text;
     struct credential credential;
     Refusal *refusal;
-    uint64_t decoded_us;
+    struct timer slow_munged;
+    uint64_t hello_us, decoded_us;
 };
 
 /* Connections that have yet to say hello, and those whose credential awaits a decoder. */
@@ -168,12 +172,13 @@ static void launch_when_due(void *context)
     }
 }
 
-static void decoded(void *context)
+static void serve(struct handshake *handshake)
 {
-    struct handshake *handshake = context;
     const struct credential *credential = &handshake->credential;
     strangers--;
-    decoders--;
+    if (!handshake->refusal && !timer_running(&handshake->slow_munged))
+        caller_tell(handshake->daemon->loop, handshake->fd, WELCOME__AWAITED__HYDRAD);
+    timer_stop(&handshake->slow_munged);
     if (handshake->refusal) {
         send_last_word(handshake, handshake->refusal);
     } else if (credential->ticket->enter) {
@@ -186,6 +191,20 @@ static void decoded(void *context)
         handshake->link = NULL;
         handshake_free(handshake);
     }
+}
+
+static void decode(void *context);
+
+/* libmunge gives up after 10 s. How long a launch waits is its user's choice. */
+static void decoded(void *context)
+{
+    struct handshake *handshake = context;
+    decoders--;
+    if (handshake->credential.timed_out && monotonic_us() - handshake->hello_us < MUNGED_TIMEOUT &&
+        !caller_has_left(handshake->fd))
+        wait_on(&handshake->wait, &undecoded, decode, handshake);
+    else
+        serve(handshake);
     wake_first(&undecoded);
 }
 
@@ -197,11 +216,19 @@ static void decode(void *context)
         return;
     }
     decoders++;
+    message_free(handshake->refusal);
     int result = task_start(handshake->daemon->loop, decode_in_task, decoded, handshake);
     if (result < 0) {
         handshake->refusal = overloaded(-result);
+        handshake->credential.timed_out = false;
         decoded(handshake);
     }
+}
+
+static void on_slow_munged(void *context)
+{
+    const struct handshake *handshake = context;
+    caller_tell(handshake->daemon->loop, handshake->fd, WELCOME__AWAITED__MUNGED);
 }
 
 static void on_hello(void *context, void *message)
@@ -214,6 +241,8 @@ static void on_hello(void *context, void *message)
     handshake->fd = link_release(handshake->link);
     handshake->link = NULL;
     if (version == WIRE_VERSION) {
+        handshake->hello_us = monotonic_us();
+        timer_start(&handshake->slow_munged, handshake->daemon->loop, MUNGED_NOTICE, on_slow_munged, handshake);
         decode(handshake);
         return;
     }

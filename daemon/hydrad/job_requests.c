@@ -1,4 +1,5 @@
 /* What a scheduler's plugin asks of us. */
+#include "admission.h"
 #include "clients.h"
 #include "inquiry.h"
 #include "jobs.h"
@@ -16,6 +17,7 @@ void answer_job(struct client *client)
     }
     AUTO_MESSAGE JobKey *ended = job->state == JOB__STATE__ENDED ? message_copy(job->key) : NULL;
     client_reply(client, &(Reply)REPLY__INIT);
+    admission_foresee(daemon, job);
     runs_end_job(daemon, ended);
     wake_all(&daemon->awaiting_job);
 }

@@ -15,13 +15,11 @@
 
 struct launch {
     struct run *run;
-    struct settings settings; /* a copy, since a reload changes the daemon's */
+    struct admission admission;
     JobKey *named;
-    bool has_job;
     Handover *handover;
     int connection;
     bool cannot_exec;
-    Refusal *refusal;
     void (*done)(void *context, const Refusal *refusal);
     void *context;
 };
@@ -46,8 +44,9 @@ static int spawn_in_cgroup(struct launch *launch, const char *job_cgroup)
     return result;
 }
 
-static Refusal *start_shepherd(struct launch *launch)
+static Refusal *start_shepherd(void *context)
 {
+    struct launch *launch = context;
     const JobEntry *entry = launch->handover->entry;
     const char *job_cgroup = entry && *entry->cgroup ? entry->cgroup : NULL;
     int result = spawn_in_cgroup(launch, job_cgroup);
@@ -66,28 +65,21 @@ static Refusal *start_shepherd(struct launch *launch)
                        "hydrad cannot start a shepherd: %s", strerror(-result));
 }
 
-static void launch_in_task(void *context)
-{
-    struct launch *launch = context;
-    launch->refusal =
-        admit_user(&launch->settings, launch->named, launch->has_job, launch->handover) ?: start_shepherd(launch);
-}
-
-static void launched(void *context)
+static void launched(void *context, Refusal *refusal)
 {
     AUTO_FREE struct launch *launch = context;
-    if (launch->refusal) {
+    if (refusal) {
         run_free(launch->run);
     } else {
         if (!*launch->handover->cgroup)
             strays_adopt(launch->run->daemon);
         run_begin(launch->run, launch->handover->cgroup);
     }
-    launch->done(launch->context, launch->refusal);
+    launch->done(launch->context, refusal);
     sodium_memzero(launch->handover->key.data, launch->handover->key.len);
     message_free(launch->handover);
     message_free(launch->named);
-    message_free(launch->refusal);
+    message_free(refusal);
 }
 
 void launch_start(struct daemon *daemon, const Ticket *ticket, uid_t uid, gid_t gid, int connection,
@@ -118,18 +110,20 @@ void launch_start(struct daemon *daemon, const Ticket *ticket, uid_t uid, gid_t 
     handover.socket = daemon->settings.socket;
     struct launch *launch = xcalloc(1, sizeof *launch);
     *launch = (struct launch){ .run = run_new(daemon, name, job ? job->key : enter->job),
-                               .settings = daemon->settings,
                                .named = message_copy(enter->job),
-                               .has_job = job,
                                .handover = message_copy(&handover),
                                .connection = connection,
                                .done = done,
                                .context = context };
     if (offer)
         offer_take(offer, launch->run);
-    int result = task_start(daemon->loop, launch_in_task, launched, launch);
-    if (result < 0) {
-        launch->refusal = overloaded(-result);
-        launched(launch);
-    }
+    launch->admission = (struct admission){ .daemon = daemon,
+                                            .named = launch->named,
+                                            .has_job = job,
+                                            .handover = launch->handover,
+                                            .connection = connection,
+                                            .start = start_shepherd,
+                                            .done = launched,
+                                            .context = launch };
+    admit_user(&launch->admission);
 }

@@ -1,4 +1,5 @@
 /* hydrad: admits launches, owns their cgroups, witnesses how they end and keeps the records. */
+#include "admission.h"
 #include "boots.h"
 #include "call.h"
 #include "cgroup_notes.h"
@@ -199,6 +200,7 @@ static void start(const char *config, const char *state_directory, int activated
     drain_open(hydrad.loop, state_directory);
     cgroup_notes_open(&hydrad);
     runs_take_up(&hydrad);
+    admission_foresee_always(&hydrad);
     announce();
 }
 

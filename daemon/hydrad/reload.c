@@ -13,8 +13,6 @@ static struct {
     char *complaint, *next_complaint;
     char *need_restart[MAX_FIXED_KEYS];
     size_t need_restart_count;
-    struct settings *retired; /* their groups, which a launch's task may still be reading */
-    size_t retired_count;
     bool reading, again;
     struct wait_queue askers;
 } reload;
@@ -22,16 +20,6 @@ static struct {
 const char *reload_complaint(void)
 {
     return reload.complaint;
-}
-
-static void free_retired(void)
-{
-    const struct run *run;
-    TAILQ_FOREACH (run, &reload.daemon->runs, entry)
-        if (run->state == RUN_STARTING)
-            return;
-    while (reload.retired_count)
-        settings_free(&reload.retired[--reload.retired_count]);
 }
 
 static void apply(void)
@@ -59,9 +47,8 @@ static void was_read(UNUSED void *context)
         journal_print(LOG_ERR, "%s; the old settings stay", reload.complaint);
     else
         apply();
-    APPEND(reload.retired, reload.retired_count, reload.next);
+    settings_free(&reload.next);
     reload.next = (struct settings){ 0 };
-    free_retired();
     reload.reading = false;
     if (reload.again)
         start_reading();

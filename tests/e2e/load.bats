@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Others are served while one user's flood, or a stalled service, still holds. tests/e2e/delays measures how soon.
+# Others are served while one user's flood, or a stalled log or process, still holds. tests/e2e/delays measures how soon.
 
 source "$BATS_TEST_DIRNAME/impostor.bash"
 
@@ -8,20 +8,6 @@ setup() {
     start_cluster 2
     install_impostor
     log=$HYDRAD_CLUSTER/node2/hydrad.log
-}
-
-# The rank is in a cgroup of its own only if the daemon has answered its shepherd.
-expect_served_locally() {
-    capture on_by_number 61002 node2 hydrun -n 1 grep -c /rank-0 /proc/self/cgroup
-    expect_success
-    on_by_number 0 node2 hydractl status --json >status.json
-}
-
-expect_served() {
-    expect_served_locally
-    user=colleague launch -hosts node2 -n 1 uname -n
-    expect_success
-    expect_out node2
 }
 
 @test "more idle or dribbling connections than the daemon takes shut nobody out" {
@@ -56,31 +42,6 @@ expect_served() {
     release
 }
 
-@test "with munged stalled, its node is served and says so, and the others are once it goes on" {
-    send STOP "$(daemon_pid node2 munged)"
-    user=colleague on node1 hydrun -hosts node2 -n 1 true &>waiter.out 3>&- &
-    expect_served_locally
-    expect_json status.json '.munge | test("does not answer")'
-    send CONT "$(daemon_pid node2 munged)"
-    wait $! || has_lines 1 'cannot reach munged' waiter.out
-    expect_served
-}
-
-# One of the daemon's threads waits to open a FIFO.
-is_stalled() {
-    grep -Eqs 'wait_for_partner|fifo_open|pipe_wait' "$HYDRAD_CLUSTER/proc/$(daemon_pid node2)"/task/*/wchan
-}
-
-@test "with the name service stalled, only launches that need it wait, and status shows uids" {
-    on node2 hydrun -n 1 sh -c "$introduce; exec sleep 600" >sleeper.out 3>&- &
-    await has_lines 1 ^rank sleeper.out
-    stall_name_service node2
-    on node1 hydrun -hosts node2 -n 1 true &>/dev/null 3>&- &
-    await is_stalled
-    expect_served_locally
-    expect_json status.json '.runs | any(.user == "61001")'
-}
-
 @test "a log that takes no more holds nobody up, and gets its lines later" {
     cluster stop node2 hydrad
     rm "$log"
@@ -102,7 +63,7 @@ is_stalled() {
     user=root on node2 sh -c "mkfifo /run/stalled && mount -n --bind /run/stalled /proc/$(<pid)/stat"
     touch go
     await has_lines 1 ^status ready
-    await is_stalled
+    await is_stalled node2 1
     expect_served
     cluster kill node2 hydrad
     cluster start node2 hydrad

@@ -49,7 +49,7 @@ proxy_on() {
 
 # The first lines of what hydrad-rsh said, but for a slow machine's notice. Open MPI 5 puts a NUL in its own messages.
 told() {
-    grep -a 'hydrad-rsh: ' err | grep -av 'waiting for hydrad'
+    grep -a 'hydrad-rsh: ' err | grep -av 'waiting for .*; it is given up after '
 }
 
 # expect_told REGEX: it is the first thing that hydrad-rsh said.

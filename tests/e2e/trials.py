@@ -161,7 +161,7 @@ def clear_up(nodes):
 def healthy_run(nodes, *options):
     run = Run(nodes, *options)
     run.wait()
-    news = [line for line in run.said.splitlines() if "waiting for hydrad on" not in line]  # the machine may be slow
+    news = [line for line in run.said.splitlines() if "hydrun: waiting for " not in line]  # the machine may be slow
     assert run.status == 0 and not news, f"a run with no fault failed: {run.said}"
     run.check_aftermath()
     return run
