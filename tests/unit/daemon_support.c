@@ -12,7 +12,11 @@ char *scratch;
 int scratch_setup(void **state UNUSED)
 {
     scratch = xasprintf("%s/hydrad-test-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+    /* A test leaves its daemon in mid-course, so its loop is kept. */
+    static struct loop **loops;
+    static size_t loop_count;
     loop = loop_new();
+    APPEND(loops, loop_count, loop);
     return sodium_init() < 0 || !mkdtemp(scratch);
 }
 
@@ -24,7 +28,6 @@ static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED
 int scratch_teardown(void **state UNUSED)
 {
     AUTO_FREE char *directory = scratch;
-    loop_free(loop);
     return nftw(directory, remove_one, 8, FTW_DEPTH | FTW_PHYS);
 }
 
