@@ -112,11 +112,13 @@ static void the_log_keeps_its_backlog_through_a_storm_and_ignores_users(UNUSED v
     loop_free(loop);
 }
 
+static size_t held_elsewhere;
+
 static void die(struct deaths *deaths, uint32_t pid, unsigned rank, int wait_status, uint32_t sender)
 {
     struct death_event event = { .pid = pid, .wait_status = wait_status, .origin.sender_pid = sender };
     snprintf(event.cgroup, sizeof event.cgroup, "rank-%u", rank);
-    deaths_add(deaths, &event);
+    deaths_add(deaths, &event, held_elsewhere + deaths->count);
 }
 
 static size_t count_sightings(const Testimony *testimony, uint32_t pid, int32_t rank)
@@ -149,10 +151,25 @@ static void the_death_that_matters_is_not_crowded_out(UNUSED void **state)
     deaths_free(&deaths);
 }
 
+static void a_user_at_the_limit_keeps_few_deaths_and_the_gravest(UNUSED void **state)
+{
+    struct deaths deaths = { .shepherd_pid = SHEPHERD };
+    held_elsewhere = MAX_USER_DEATHS;
+    for (unsigned i = 0; i < 3000; i++)
+        die(&deaths, 1000 + i, i, i == 1500 ? SIGABRT : 1 << 8, 0);
+    held_elsewhere = 0;
+    assert_int_equal(deaths.count, MAX_SIGHTINGS);
+
+    AUTO_MESSAGE Testimony *testimony = message_new(&testimony__descriptor);
+    deaths_testify(&deaths, &(RunRecord)RUN_RECORD__INIT, testimony);
+    assert_int_equal(count_sightings(testimony, 2500, 1500), 1);
+    deaths_free(&deaths);
+}
+
 static void without_cgroups_ancestry_gives_the_rank(UNUSED void **state)
 {
     struct deaths deaths = { .shepherd_pid = SHEPHERD };
-    deaths_add(&deaths, &(struct death_event){ .pid = 77, .wait_status = SIGKILL, .ancestors = { SHEPHERD, 61 } });
+    deaths_add(&deaths, &(struct death_event){ .pid = 77, .wait_status = SIGKILL, .ancestors = { SHEPHERD, 61 } }, 0);
     NodeReport report = NODE_REPORT__INIT;
     RunRecord record = RUN_RECORD__INIT;
     record.report = &report;
@@ -177,6 +194,7 @@ int main(void)
         cmocka_unit_test(hardware_lines_are_read),
         cmocka_unit_test(the_log_keeps_its_backlog_through_a_storm_and_ignores_users),
         cmocka_unit_test(the_death_that_matters_is_not_crowded_out),
+        cmocka_unit_test(a_user_at_the_limit_keeps_few_deaths_and_the_gravest),
         cmocka_unit_test(without_cgroups_ancestry_gives_the_rank),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

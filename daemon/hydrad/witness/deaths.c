@@ -52,7 +52,7 @@ static int32_t rank_of_cgroup(const char *name)
     return named ? (int32_t)rank : -1;
 }
 
-void deaths_add(struct deaths *deaths, const struct death_event *event)
+void deaths_add(struct deaths *deaths, const struct death_event *event, size_t user_count)
 {
     struct death death = {
         .event = *event,
@@ -73,7 +73,7 @@ void deaths_add(struct deaths *deaths, const struct death_event *event)
         if (old->weight < deaths->list[lightest].weight)
             lightest = i;
     }
-    if (spent == KEPT_PER_RUN)
+    if (spent == deaths->count && spent >= (user_count < MAX_USER_DEATHS ? KEPT_PER_RUN : MAX_SIGHTINGS))
         spent = lightest;
     if (spent < deaths->count) {
         deaths->count--;

@@ -5,6 +5,8 @@
 #include "message.h"
 
 #define MAX_SIGHTINGS 64
+/* In all of a user's runs. Past it each run still keeps enough for a testimony. */
+#define MAX_USER_DEATHS 32768
 
 /* Zeroed is empty. */
 struct deaths {
@@ -13,7 +15,8 @@ struct deaths {
     size_t count;
 };
 
-void deaths_add(struct deaths *deaths, const struct death_event *event);
+/* `user_count` is how many all the runs of its user hold. */
+void deaths_add(struct deaths *deaths, const struct death_event *event, size_t user_count);
 void deaths_free(struct deaths *deaths);
 /* Adds those that say most, in the order in which they happened. */
 void deaths_testify(const struct deaths *deaths, const RunRecord *record, Testimony *testimony);

@@ -12,6 +12,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+/* By pid, as those with no cgroup are. The kernel's table of those is for all users. */
+#define MAX_USER_RANKS_FOLLOWED 4096
 #define MAX_OOM_KILLS 32
 #define MAX_FATAL_ERRORS 32
 #define MAX_OTHER_ERRORS 4
@@ -46,13 +48,30 @@ struct witness {
     uint32_t last_id;
 };
 
+struct holdings {
+    size_t deaths, ranks;
+};
+
+static struct holdings holdings_of(const struct witness *witness, uint32_t uid)
+{
+    struct holdings holdings = { 0 };
+    const struct watch *watch;
+    LIST_FOREACH (watch, &witness->watches, entry) {
+        if (watch->uid == uid) {
+            holdings.deaths += watch->deaths.count;
+            holdings.ranks += watch->rank_count;
+        }
+    }
+    return holdings;
+}
+
 static void on_death(void *context, const struct death_event *event)
 {
     struct witness *witness = context;
     struct watch *watch;
     LIST_FOREACH (watch, &witness->watches, entry)
         if (watch->id == event->watch)
-            deaths_add(&watch->deaths, event);
+            deaths_add(&watch->deaths, event, holdings_of(witness, watch->uid).deaths);
 }
 
 static void on_tracer_readable(void *tracer, UNUSED int fd)
@@ -184,8 +203,8 @@ void witness_update(struct watch *watch, const RunRecord *record)
 {
     if ((watch->cgroup_id && !record->custody) || watch->rank_count || !record->n_pids)
         return;
-    watch->rank_pids = xmemdup(record->pids, record->n_pids * sizeof *record->pids);
-    watch->rank_count = record->n_pids;
+    watch->rank_count = MIN(record->n_pids, MAX_USER_RANKS_FOLLOWED - holdings_of(watch->witness, watch->uid).ranks);
+    watch->rank_pids = watch->rank_count ? xmemdup(record->pids, watch->rank_count * sizeof *record->pids) : NULL;
     follow_ranks(watch);
 }
 
