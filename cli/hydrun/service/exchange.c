@@ -1,6 +1,7 @@
 /* PMIx's data between chosen ranks: gathered from all of a set, or fetched from one. hydrun does not look into it. */
 #include "service.h"
 
+#include "cli/hydrun/crowd.h"
 #include "exchange.h"
 
 #include <stdlib.h>
@@ -13,6 +14,7 @@ struct gathering {
     size_t asker_count, node_count;
     Layout **layouts;
     size_t layout_count;
+    bool too_large;
 };
 
 struct fetch {
@@ -100,17 +102,34 @@ static struct gathering *gathering_for(struct service *service, const struct nod
 static void end_gathering(struct service *service, struct gathering *gathering)
 {
     Answer answer = ANSWER__INIT;
-    answer.data = (ProtobufCBinaryData){ gathering->data.size, gathering->data.data };
+    answer.failed = gathering->too_large;
+    answer.data = (ProtobufCBinaryData){ answer.failed ? 0 : gathering->data.size, gathering->data.data };
     answer.number = ++service->gathering_count;
     answer.layouts = gathering->layouts;
     answer.n_layouts = gathering->layout_count > 1 ? gathering->layout_count : 0; /* each knows its own */
     answer_askers(gathering->askers, gathering->asker_count, &answer);
     TAILQ_REMOVE(&service->gatherings, gathering, entry);
+    service->gathered_bytes -= gathering->data.size;
     buffer_free(&gathering->identity);
     buffer_free(&gathering->data);
     free(gathering->askers);
     free((void *)gathering->layouts);
     free(gathering);
+}
+
+static void add_data(struct service *service, struct gathering *gathering, ProtobufCBinaryData data)
+{
+    if (gathering->too_large)
+        return;
+    gathering->too_large = service->gathered_bytes + data.len > BARRIER_LIMIT;
+    if (gathering->too_large) {
+        AUTO_FREE char *notice = xasprintf(
+            "a PMIx fence fails: those under way have reached their limit of %zu MiB; put less", BARRIER_LIMIT >> 20);
+        crowd_pass_on_notice(service->run, notice);
+        return;
+    }
+    buffer_append(&gathering->data, data.data, data.len);
+    service->gathered_bytes += data.len;
 }
 
 void exchange_gather(struct service *service, const struct asker *asker, const Gather *gather)
@@ -124,7 +143,7 @@ void exchange_gather(struct service *service, const struct asker *asker, const G
     }
     struct gathering *gathering = gathering_for(service, asker->node, gather);
     APPEND(gathering->askers, gathering->asker_count, *asker);
-    buffer_append(&gathering->data, gather->data.data, gather->data.len);
+    add_data(service, gathering, gather->data);
     if (gathering->asker_count == gathering->node_count)
         end_gathering(service, gathering);
 }

@@ -1,5 +1,5 @@
 /* The name service. Its names are the run's own, and end with it. */
-#include "cli/hydrun/console.h"
+#include "cli/hydrun/crowd.h"
 #include "service.h"
 
 #include <search.h>
@@ -67,7 +67,7 @@ void names_publish(struct service *service, const struct asker *asker, const Nam
         AUTO_FREE char *notice =
             xasprintf("a name was not published: the run's names have reached their limit of %d MiB; unpublish some",
                       NAMES_LIMIT_MIB);
-        console_notice(service->run->console, notice);
+        crowd_pass_on_notice(service->run, notice);
     }
     if (full || find_name(service, name)) {
         refuse_asker(asker);

@@ -40,6 +40,7 @@ struct service {
     TAILQ_HEAD(, fetch) fetches;
     uint64_t fetch_count;
     uint32_t gathering_count;
+    size_t gathered_bytes;
 };
 
 /* service.c. `answer` may be NULL for a plain success. */
