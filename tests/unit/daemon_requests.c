@@ -163,9 +163,8 @@ static void a_dead_shepherd_is_explained_to_its_owner_alone(void **state UNUSED)
     assert_int_equal(pried->body_case, REPLY__BODY_REFUSAL);
 }
 
-static void last_words_are_heard_though_the_exit_is_seen_first(void **state UNUSED)
+static void speak_after_exit(void)
 {
-    enrol_shepherd();
     kill(shepherd_pid, SIGTERM);
     while (TAILQ_FIRST(&hydrad.runs)->state == RUN_LIVE)
         turn_loop();
@@ -178,9 +177,37 @@ static void last_words_are_heard_though_the_exit_is_seen_first(void **state UNUS
     link_send(shepherd.link, REQUEST(FINISHED, finished, &finished));
     link_send(shepherd.link, REQUEST(CONCLUDE, conclude, &conclude));
     end_shepherd();
+}
+
+static void assert_last_words_recorded(void)
+{
     AUTO_MESSAGE Reply *reply = why(getuid(), "abcd");
     assert_null(reply->record->report->loss);
     assert_int_equal(reply->record->verdict->exit_status, 3);
+}
+
+static void last_words_are_heard_though_the_exit_is_seen_first(void **state UNUSED)
+{
+    enrol_shepherd();
+    speak_after_exit();
+    assert_last_words_recorded();
+}
+
+static void run_into_debt(uid_t uid)
+{
+    budget_of(uid)->debt_us = 60 * SECOND;
+    budget_of(uid)->charged_us = monotonic_us();
+}
+
+static void last_words_are_heard_from_a_user_in_debt_however_late(void **state UNUSED)
+{
+    run_into_debt(getuid());
+    enrol_shepherd();
+    speak_after_exit();
+    /* Others have had the loop until the wait for them is over. */
+    usleep(300 * MILLISECOND);
+    assert_last_words_recorded();
+    budget_of(getuid())->debt_us = 0;
 }
 
 static void a_shepherd_may_ask_again_before_it_has_an_answer(void **state UNUSED)
@@ -356,6 +383,22 @@ static void idle_connections_make_room_for_new_ones(void **state UNUSED)
         link_free(idle[i].link);
 }
 
+static void a_burst_of_connections_does_not_evict_a_shepherd_that_has_yet_to_be_heard(void **state UNUSED)
+{
+    static struct caller idle[256];
+    connect_as(&shepherd, getuid(), shepherd_pid);
+    send_enrol(&shepherd);
+    for (size_t i = 0; i < COUNT_OF(idle); i++)
+        connect_as(&idle[i], getuid(), 0);
+    while (!shepherd.reply)
+        turn_loop();
+    assert_int_equal(shepherd.reply->body_case, REPLY__BODY_ENROLLED);
+    for (size_t i = 0; i < COUNT_OF(idle); i++) {
+        assert_null(idle[i].reply);
+        link_free(idle[i].link);
+    }
+}
+
 static void the_loops_time_is_charged_to_the_user_and_forgiven(void **state UNUSED)
 {
     struct budget *budget = budget_of(getuid() + 7);
@@ -378,8 +421,7 @@ static void a_user_who_has_had_much_of_the_loop_goes_last(void **state UNUSED)
     struct caller light;
     const Request *request = REQUEST(WHY, why, &(WhyRequest)WHY_REQUEST__INIT);
     struct budget *budget = budget_of(getuid() + 8);
-    budget->debt_us = 60 * SECOND;
-    budget->charged_us = monotonic_us();
+    run_into_debt(budget->uid);
     for (size_t i = 0; i < COUNT_OF(heavy); i++) {
         connect_as(&heavy[i], budget->uid, 0);
         link_send(heavy[i].link, request);
@@ -421,6 +463,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DAEMON_TEST(a_dead_shepherd_is_explained_to_its_owner_alone),
         DAEMON_TEST(last_words_are_heard_though_the_exit_is_seen_first),
+        DAEMON_TEST(last_words_are_heard_from_a_user_in_debt_however_late),
         DAEMON_TEST(a_shepherd_may_ask_again_before_it_has_an_answer),
         DAEMON_TEST(a_job_that_ends_takes_its_runs_with_it),
         DAEMON_TEST(only_a_users_own_local_process_can_be_a_shepherd),
@@ -431,6 +474,7 @@ int main(void)
         DAEMON_TEST(a_run_that_only_names_anothers_job_is_not_shown_as_its),
         DAEMON_TEST(a_reboot_is_the_nodes_fault_only_on_the_daemons_own_word),
         DAEMON_TEST(idle_connections_make_room_for_new_ones),
+        DAEMON_TEST(a_burst_of_connections_does_not_evict_a_shepherd_that_has_yet_to_be_heard),
         DAEMON_TEST(the_loops_time_is_charged_to_the_user_and_forgiven),
         DAEMON_TEST(a_user_who_has_had_much_of_the_loop_goes_last),
         cmocka_unit_test(successes_leave_half_of_a_users_lines_for_failures),
