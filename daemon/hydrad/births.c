@@ -87,7 +87,7 @@ static int request_birth(int connection, const char *cgroup, struct birth *birth
     close(ends[1]);
     if (result < 0)
         return result;
-    /* Should the nursery die just after the fork, the newborn keeps the channel open. */
+    /* Should neither the nursery nor the newborn be able to speak. */
     setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = BIRTH_SECONDS }, sizeof(struct timeval));
     if (recv(channel, birth, sizeof *birth, MSG_WAITALL) != sizeof *birth)
         return -ECONNRESET;

@@ -54,11 +54,10 @@ Handover *nursery_serve(int *link_fd)
             _exit(0);
         bool in_cgroup;
         pid_t pid = process_fork_sibling(fds[NURSERY_CGROUP], &in_cgroup);
+        /* Both say it, since either may be killed first and hydrad waits while the other has the channel. */
+        send(fds[NURSERY_CHANNEL], &(struct birth){ pid ?: getpid(), in_cgroup }, sizeof(struct birth), MSG_NOSIGNAL);
         if (pid == 0)
             return be_born(fds, link_fd);
-        /* Else hydrad and the newborn would each wait for the other. */
-        if (send(fds[NURSERY_CHANNEL], &(struct birth){ pid, in_cgroup }, sizeof(struct birth), MSG_NOSIGNAL) < 0)
-            shutdown(fds[NURSERY_CHANNEL], SHUT_RDWR);
         while (count)
             close(fds[--count]);
     }

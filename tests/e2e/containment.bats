@@ -76,3 +76,36 @@ start_stubborn_ranks() {
     expect_status 125
     expect_nothing_left
 }
+
+notes() {
+    user=root on node2 ls /run/hydrad/socket.cgroups
+}
+
+has_no_notes() {
+    [[ -z $(notes) ]]
+}
+
+# Removing its record stands in for a daemon that was killed before it wrote one.
+@test "after a daemon is killed and a run that it had not recorded ends" {
+    start_sleepers 1 -hosts node2
+    cgroup=$HYDRAD_CLUSTER/node2/cgroup/runs/$(notes)
+    cluster kill node2 hydrad
+    rm -f "$HYDRAD_CLUSTER"/node2/state/runs/*
+    send TERM "$hydrun_pid"
+    finish
+    await grep -q 'populated 0' "$cgroup/cgroup.events"
+    cluster start node2 hydrad
+    expect_nothing_left
+    await has_no_notes
+}
+
+@test "a note of a cgroup is not believed where others could have written it" {
+    cluster stop node2 hydrad
+    bystander=$(readlink "$HYDRAD_CLUSTER/node2/cgroup")/bystander
+    mkdir "$bystander"
+    user=root on node2 chmod 777 /run/hydrad/socket.cgroups
+    on node2 ln -s "$bystander" /run/hydrad/socket.cgroups
+    cluster start node2 hydrad
+    start_sleepers 1 -hosts node2
+    [[ $(notes) = bystander && -d $bystander ]]
+}

@@ -34,3 +34,42 @@ nursery() {
     cluster kill node2 hydrad
     await is_gone "$pid"
 }
+
+# expect_birth_despite COMMAND...: the launch succeeds though that is done while it is under way.
+expect_birth_despite() {
+    launch_in_background -hosts node2 -n 1 uname -n
+    "$@"
+    finish
+    expect_success
+    expect_out node2
+    expect_nothing_left
+}
+
+has_request() {
+    user=root on node2 ss -Hxp | grep -E "^u_seq +ESTAB +[1-9].*pid=$1,"
+}
+
+kill_with_request_in_hand() {
+    await has_request "$1"
+    send KILL "$1"
+}
+
+is_traced() {
+    [[ $(process_field "$1" TracerPid) != 0 ]]
+}
+
+@test "a nursery that dies in the middle of a birth, before or after its fork, costs no launch" {
+    launch -hosts node2 -n 1 true
+    first=$(nursery)
+    send STOP "$first"
+    expect_birth_despite kill_with_request_in_hand "$first"
+
+    second=$(nursery)
+    user=root on node2 strace -qqo trace -e sendto -e inject=sendto:error=EPIPE:signal=KILL -p "$second" 3>&- &
+    tracer=$!
+    await is_traced "$second"
+    expect_birth_despite wait $tracer
+    has_lines 1 'killed by SIGKILL' trace
+    # It was the first newborn that served, so no other nursery has been needed.
+    [[ $(nursery) = "$second" ]]
+}

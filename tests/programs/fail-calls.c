@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -43,21 +44,36 @@ static const struct call {
     const char *name, *sort;
     int error;
 } calls[] = {
-    CALL(clone, "forks", EAGAIN),     CALL(clone3, "forks", EAGAIN),
-    MAKES_DESCRIPTOR(openat),         MAKES_DESCRIPTOR(socket),
-    MAKES_DESCRIPTOR(socketpair),     MAKES_DESCRIPTOR(accept4),
-    MAKES_DESCRIPTOR(pipe2),          MAKES_DESCRIPTOR(dup),
-    MAKES_DESCRIPTOR(eventfd2),       MAKES_DESCRIPTOR(epoll_create1),
-    MAKES_DESCRIPTOR(signalfd4),      MAKES_DESCRIPTOR(timerfd_create),
-    MAKES_DESCRIPTOR(memfd_create),   MAKES_DESCRIPTOR(pidfd_open),
-    MAKES_DESCRIPTOR(inotify_init1),  CALL(write, "writes", ENOSPC),
-    CALL(pwrite64, "writes", ENOSPC), CALL(writev, "writes", ENOSPC),
-    CALL(fsync, "writes", ENOSPC),    CALL(fdatasync, "writes", ENOSPC),
-    CALL(mkdirat, "writes", ENOSPC),  CALL(renameat2, "writes", ENOSPC),
-    CALL(sendmsg, "sends", ENOBUFS),  CALL(sendto, "sends", ENOBUFS),
+    CALL(clone, "forks", EAGAIN),
+    CALL(clone3, "forks", EAGAIN),
+    MAKES_DESCRIPTOR(openat),
+    MAKES_DESCRIPTOR(socket),
+    MAKES_DESCRIPTOR(socketpair),
+    MAKES_DESCRIPTOR(accept4),
+    MAKES_DESCRIPTOR(pipe2),
+    MAKES_DESCRIPTOR(dup),
+    MAKES_DESCRIPTOR(eventfd2),
+    MAKES_DESCRIPTOR(epoll_create1),
+    MAKES_DESCRIPTOR(signalfd4),
+    MAKES_DESCRIPTOR(timerfd_create),
+    MAKES_DESCRIPTOR(memfd_create),
+    MAKES_DESCRIPTOR(pidfd_open),
+    MAKES_DESCRIPTOR(inotify_init1),
+    CALL(write, "writes", ENOSPC),
+    CALL(pwrite64, "writes", ENOSPC),
+    CALL(writev, "writes", ENOSPC),
+    CALL(fsync, "writes", ENOSPC),
+    CALL(fdatasync, "writes", ENOSPC),
+    CALL(mkdirat, "writes", ENOSPC),
+    CALL(renameat2, "writes", ENOSPC),
+    CALL(epoll_ctl, "watches", ENOMEM),
+    CALL(sendmsg, "sends", ENOBUFS),
+    CALL(sendto, "sends", ENOBUFS),
 #ifdef SYS_vfork
-    CALL(vfork, "forks", EAGAIN),     CALL(mkdir, "writes", ENOSPC),
-    CALL(rename, "writes", ENOSPC),   CALL(renameat, "writes", ENOSPC),
+    CALL(vfork, "forks", EAGAIN),
+    CALL(mkdir, "writes", ENOSPC),
+    CALL(rename, "writes", ENOSPC),
+    CALL(renameat, "writes", ENOSPC),
 #endif
 };
 
@@ -102,6 +118,8 @@ static bool is_named(pid_t pid, const char *program)
 /* Only files fill up. Stderr is spared, since the cause has to be told somewhere. */
 static bool can_fail(const struct seccomp_notif *request, const struct call *call)
 {
+    if (call->number == SYS_epoll_ctl)
+        return request->data.args[1] == EPOLL_CTL_ADD;
     if (!strstr(call->name, "write"))
         return true;
     char path[64], target[PATH_MAX] = "";

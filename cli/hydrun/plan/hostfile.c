@@ -68,7 +68,8 @@ static void tidy_blanks(char *text)
 
 void read_host_list(struct entries *entries, const char *list)
 {
-    AUTO_FREE char *copy = xstrdup(list);
+    set_text(&entries->hosts->list, list);
+    char *copy = entries->hosts->list;
     tidy_blanks(copy);
     add_items(entries, copy, (struct counts){ 0 });
     if (!entries->count)

@@ -1,9 +1,9 @@
 /* Which names are one host, and which are this node. */
 #include "hosts.h"
 
-#include "hostlist.h"
 #include "input.h"
 #include "plan.h"
+#include "slots.h"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -18,15 +18,43 @@
 struct alias {
     const char *name;
     struct host *host;
+    bool owns_host;
 };
 
 void hosts_init(struct hosts *hosts, const char *own_alias)
 {
-    char *name = xstrdup(own_host());
     *hosts = (struct hosts){
-        .own.name = name,
-        .own_names = { name, "localhost", variable("SLURMD_NODENAME"), own_alias },
+        .own.name = xstrdup(own_host()),
+        .own_names = { own_host(), "localhost", variable("SLURMD_NODENAME"), own_alias },
     };
+}
+
+static void alias_free(void *item)
+{
+    struct alias *alias = item;
+    if (alias->owns_host)
+        free(alias->host);
+    free(alias);
+}
+
+void hosts_free(struct hosts *hosts)
+{
+    if (!hosts)
+        return;
+    for (size_t i = 0; i < hosts->ring_count; i++) {
+        free(hosts->rings[i]->named.items);
+        free(hosts->rings[i]->stops);
+        free(hosts->rings[i]);
+    }
+    free((void *)hosts->rings);
+    free((void *)hosts->part_rings);
+    tdestroy(hosts->by_name, alias_free);
+    freeifaddrs(hosts->interfaces);
+    hostlist_free(&hosts->names);
+    free(hosts->list);
+    free(hosts->complaint);
+    free(hosts->own.name);
+    free(hosts);
 }
 
 static bool same_address(const struct sockaddr *a, const struct sockaddr *b)
@@ -90,7 +118,7 @@ void name_this_node(struct hosts *hosts, const char *name)
     if (hosts->own.fullest_name || means_nothing_elsewhere)
         return;
     if (strcasecmp(name, hosts->own.name) != 0)
-        hosts->own.name = xstrdup(name);
+        set_text(&hosts->own.name, name);
     hosts->own.fullest_name = hosts->own.name;
 }
 
@@ -130,6 +158,7 @@ static struct host *find_host(struct hosts *hosts, const char *name)
         if (++hosts->count > MAX_HOSTS)
             refuse("more than %d hosts, which is the limit", MAX_HOSTS);
         full->host = xcalloc(1, sizeof *full->host);
+        full->owns_host = true;
         full->host->name = (char *)full->name;
         bare->host = bare->host ?: full->host;
     }
@@ -148,17 +177,16 @@ void entries_add(struct entries *entries, struct host *host, uint32_t slots)
 
 void entries_add_names(struct entries *entries, const char *names, uint32_t slots, uint32_t max_ranks)
 {
-    struct hostlist list = { 0 };
-    const char *complaint = hostlist_expand(&list, names);
-    if (complaint)
-        refuse("%s", complaint);
-    entries->hosts->mentions += list.count;
+    struct hostlist *list = &entries->hosts->names;
+    if ((entries->hosts->complaint = hostlist_expand(list, names)))
+        refuse("%s", entries->hosts->complaint);
+    entries->hosts->mentions += list->count;
     if (entries->hosts->mentions > MAX_MENTIONS)
         refuse("hosts are named more than %d times, which is the limit; write HOST:N for repeats", MAX_MENTIONS);
-    for (size_t i = 0; i < list.count; i++) {
-        struct host *host = find_host(entries->hosts, list.names[i]);
+    for (size_t i = 0; i < list->count; i++) {
+        struct host *host = find_host(entries->hosts, list->names[i]);
         host->max_ranks = MIN(host->max_ranks + max_ranks, MAX_RANKS);
         entries_add(entries, host, slots);
     }
-    hostlist_free(&list);
+    hostlist_free(list);
 }

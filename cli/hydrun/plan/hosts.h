@@ -1,6 +1,7 @@
 /* The hosts that a run may use, and their slots in the order given. */
 #pragma once
 
+#include "hostlist.h"
 #include "message.h"
 
 /* One machine, however many names it was given. */
@@ -14,6 +15,7 @@ struct host {
     Node *node;     /* once it has a rank */
 };
 
+/* It owns all that is made from it, so that a refusal at any step leaks nothing. */
 struct hosts {
     struct host own;
     const char *own_names[4];
@@ -21,6 +23,10 @@ struct hosts {
     struct ifaddrs *interfaces;
     void *by_name; /* a tsearch() tree */
     size_t count, mentions;
+    struct ring **rings, **part_rings;
+    size_t ring_count;
+    char *list, *complaint; /* of what is being read */
+    struct hostlist names;
 };
 
 /* Consecutive mentions of one host with one count. */
@@ -39,6 +45,7 @@ struct entries {
 
 /* hosts.c */
 void hosts_init(struct hosts *hosts, const char *own_alias);
+void hosts_free(struct hosts *hosts); /* which may be NULL */
 void entries_add(struct entries *entries, struct host *host, uint32_t slots);
 /* Adds each host of a list such as a,b[1-4]. */
 void entries_add_names(struct entries *entries, const char *names, uint32_t slots, uint32_t max_ranks);

@@ -20,6 +20,7 @@ static const char *current_place;
 static size_t current_line;
 static jmp_buf *catcher;
 static char *refusal;
+static struct buffer file; /* the one being read */
 
 void now_reading(const char *place)
 {
@@ -51,6 +52,7 @@ char *catch_refusal(void (*work)(void *context), void *context)
     if (setjmp(back) == 0)
         work(context);
     catcher = NULL;
+    buffer_free(&file);
     now_reading(NULL);
     return refusal;
 }
@@ -91,20 +93,19 @@ static void convert_from_utf16(struct buffer *content)
 
 void read_lines(const char *what, const char *path, void (*take)(void *context, char *line), void *context)
 {
-    struct buffer content = { 0 };
-    int result = read_file(AT_FDCWD, path, MAX_FILE_MIB << 20, &content);
+    int result = read_file(AT_FDCWD, path, MAX_FILE_MIB << 20, &file);
     if (result == -EFBIG)
         refuse("the %s %s is larger than %d MiB, which is the limit", what, path, MAX_FILE_MIB);
     if (result < 0)
         refuse("cannot read the %s %s: %s", what, path, strerror(-result));
-    if (content.size >= 2 && (!memcmp(content.data, "\xff\xfe", 2) || !memcmp(content.data, "\xfe\xff", 2)))
-        convert_from_utf16(&content);
-    if (memchr(content.data, '\0', content.size))
+    if (file.size >= 2 && (!memcmp(file.data, "\xff\xfe", 2) || !memcmp(file.data, "\xfe\xff", 2)))
+        convert_from_utf16(&file);
+    if (memchr(file.data, '\0', file.size))
         refuse("the %s %s is not text; save it as plain UTF-8", what, path);
 
     const char *outer_place = current_place;
     now_reading(path);
-    for (char *line = (char *)content.data, *next; *line; line = next) {
+    for (char *line = (char *)file.data, *next; *line; line = next) {
         char *end = line + strcspn(line, "\r\n");
         next = end + (end[0] == '\r' && end[1] == '\n') + (end[0] != '\0');
         *end = '\0';
@@ -113,5 +114,5 @@ void read_lines(const char *what, const char *path, void (*take)(void *context, 
         take(context, strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) ? line : line + strlen(UTF8_MARK));
     }
     now_reading(outer_place);
-    buffer_free(&content);
+    buffer_free(&file);
 }

@@ -26,4 +26,6 @@ check_PROGRAMS += tests/unit/hostlist
 tests_unit_hostlist_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += tests/unit/plan
 tests_unit_plan_LDADD = libplan.a $(UNIT_LIBS)
+check_PROGRAMS += tests/unit/spawn
+tests_unit_spawn_LDADD = libplan.a $(UNIT_LIBS)
 endif

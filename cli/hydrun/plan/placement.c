@@ -119,10 +119,9 @@ static uint32_t slots_in_all(struct ring **rings, size_t count)
 
 void place_ranks(struct request *request)
 {
-    /* The plan points into this. */
-    struct hosts *hosts = xcalloc(1, sizeof *hosts);
+    struct hosts *hosts = request->hosts = xcalloc(1, sizeof *hosts);
     hosts_init(hosts, request->own_name);
-    AUTO_FREE struct ring **rings = find_slots(request, hosts);
+    struct ring **rings = find_slots(request, hosts);
     request->plan->slots = rings[0];
 
     Launch *launch = &request->plan->launch;

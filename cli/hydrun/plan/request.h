@@ -63,7 +63,8 @@ struct request {
     size_t given_count;
     char **words; /* the configuration file's, into which the rest points */
     size_t word_count;
-    size_t bytes; /* see count_bytes() */
+    size_t bytes;        /* see count_bytes() */
+    struct hosts *hosts; /* from place_ranks(); the plan points into them */
 
     enum dialect dialect;
     const char *config_path, *scheduler, *own_name;

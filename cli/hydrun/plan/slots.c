@@ -6,6 +6,7 @@
 static struct ring *read_ring(const struct request *request, struct hosts *hosts, struct host_source source)
 {
     struct ring *ring = xcalloc(1, sizeof *ring);
+    APPEND(hosts->rings, hosts->ring_count, ring);
     struct entries *entries = &ring->named;
     entries->hosts = hosts;
     if (source.form == FORM_MACHINE)
@@ -93,7 +94,7 @@ static void count_slots(const struct request *request, struct ring *ring, const 
 
 struct ring **find_slots(const struct request *request, struct hosts *hosts)
 {
-    struct ring **rings = (struct ring **)xcalloc(request->part_count, sizeof *rings);
+    struct ring **rings = hosts->part_rings = (struct ring **)xcalloc(request->part_count, sizeof *rings);
     struct ring *shared = request->run.hosts.form ? read_ring(request, hosts, request->run.hosts) : NULL;
     for (size_t i = 0; i < request->part_count; i++) {
         if (request->parts[i].scope.hosts.form)

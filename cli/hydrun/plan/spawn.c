@@ -56,7 +56,7 @@ static struct host_source hosts_of(const SpawnPart *part, const App *spawner)
 {
     const char *list = info(part, "host") ?: info(part, "hosts"), *file = info(part, "hostfile");
     if (list)
-        return (struct host_source){ FORM_LIST, list };
+        return (struct host_source){ FORM_LIST, xstrdup(list) };
     return file ? (struct host_source){ FORM_FILE, path_from(spawner, file) } : (struct host_source){ 0 };
 }
 
@@ -66,8 +66,8 @@ static App *app_new(const SpawnPart *part, const App *spawner)
     const char *directory = info(part, "wdir"), *path = info(part, "path");
     app->rank_count = part->rank_count;
     app->arguments = (ProtobufCBinaryData){ part->arguments.len, xmemdup(part->arguments.data, part->arguments.len) };
-    app->directory = directory ? path_from(spawner, directory) : spawner->directory;
-    app->search_path = path ? path_from(spawner, path) : spawner->search_path;
+    app->directory = directory ? path_from(spawner, directory) : xstrdup(spawner->directory);
+    app->search_path = path ? path_from(spawner, path) : xstrdup(spawner->search_path);
     app->own_environment = spawner->own_environment;
     app->environment = overlay_settings(spawner->environment, part->environment);
     return app;
@@ -88,6 +88,8 @@ static void inherit(Launch *launch, const Launch *first)
     launch->size = launch->n_nodes = launch->n_apps = 0;
     launch->nodes = NULL;
     launch->apps = NULL;
+    launch->pmi_mapping = NULL;
+    launch->first_puts = (ProtobufCBinaryData){ 0 };
     launch->go = launch->raw_output = launch->stdin_inherited = false;
     launch->stdin_mode = LAUNCH__STDIN__NO_RANK;
     launch->terminal = message_copy(first->terminal);
@@ -101,6 +103,7 @@ struct order {
     const Spawn *spawn;
     uint32_t placed;
     struct plan made;
+    struct request request;
 };
 
 static void make_plan(void *context)
@@ -121,23 +124,44 @@ static void make_plan(void *context)
         refuse("it must start at least one rank, and the run at most %d in all", MAX_RANKS);
 
     inherit(launch, first);
-    struct request request = { .plan = &order->made, .dialect = DIALECT_MPICH, .own_name = first->nodes[0]->host };
-    request.run.hosts = (struct host_source){ FORM_LIST, next_slots(order->plan, order->placed, size) };
+    struct request *request = &order->request;
+    *request = (struct request){ .plan = &order->made, .dialect = DIALECT_MPICH, .own_name = first->nodes[0]->host };
+    request->run.hosts = (struct host_source){ FORM_LIST, next_slots(order->plan, order->placed, size) };
     for (size_t i = 0; i < spawn->n_parts; i++) {
         struct part part = { .scope.hosts = hosts_of(spawn->parts[i], order->spawner),
                              .rank_count = spawn->parts[i]->rank_count };
-        APPEND(request.parts, request.part_count, part);
+        APPEND(request->parts, request->part_count, part);
         App *app = app_new(spawn->parts[i], order->spawner);
         APPEND(launch->apps, launch->n_apps, app);
-        count_bytes(&request,
+        count_bytes(request,
                     app->arguments.len + app->environment.len + strlen(app->directory) + strlen(app->search_path));
     }
-    place_ranks(&request);
+    place_ranks(request);
     launch->nodes[0]->host = first->nodes[0]->host;
     if (spawn->puts.len)
         launch->first_puts = (ProtobufCBinaryData){ spawn->puts.len, xmemdup(spawn->puts.data, spawn->puts.len) };
-    free((void *)request.run.hosts.text);
-    free(request.parts);
+}
+
+static void request_free(struct request *request)
+{
+    hosts_free(request->hosts);
+    free((void *)request->run.hosts.text);
+    for (size_t i = 0; i < request->part_count; i++)
+        free((void *)request->parts[i].scope.hosts.text);
+    free(request->parts);
+}
+
+void plan_discard_spawn(Launch *launch)
+{
+    for (size_t i = 0; i < launch->n_nodes; i++)
+        message_free(launch->nodes[i]);
+    for (size_t i = 0; i < launch->n_apps; i++)
+        message_free(launch->apps[i]);
+    free((void *)launch->nodes);
+    free((void *)launch->apps);
+    message_free(launch->terminal);
+    free(launch->pmi_mapping);
+    free(launch->first_puts.data);
 }
 
 char *plan_spawn(const struct plan *plan, const Launch *parent, const Spawn *spawn, uint32_t placed, Launch *launch)
@@ -145,5 +169,10 @@ char *plan_spawn(const struct plan *plan, const Launch *parent, const Spawn *spa
     struct order order = { plan, app_of(parent, spawn->rank), spawn, placed, .made.launcher = plan->launcher };
     char *refusal = catch_refusal(make_plan, &order);
     *launch = order.made.launch;
+    for (size_t i = 0; i < launch->n_nodes; i++)
+        launch->nodes[i]->host = xstrdup(launch->nodes[i]->host);
+    request_free(&order.request);
+    if (refusal)
+        plan_discard_spawn(launch);
     return refusal;
 }

@@ -1,7 +1,6 @@
 /* A spawned group is one more tree of shepherds in the run. Its ranks and nodes are numbered on from the last. */
 #include "cli/hydrun/plan/spawn.h"
 
-#include "cli/hydrun/console.h"
 #include "cli/hydrun/crowd.h"
 #include "service.h"
 #include "verdict.h"
@@ -149,12 +148,14 @@ void spawn_group(struct service *service, const struct asker *asker, const Spawn
     Launch launch = LAUNCH__INIT;
     AUTO_FREE char *refusal = run->ending_signal ? xstrdup("the run has been asked to end")
                                                  : plan_spawn(&run->plan, parent, spawn, run->findings.size, &launch);
-    if (!refusal && run->node_count + launch.n_nodes > run->plan.launch.n_nodes + MAX_SPAWNED_NODES)
+    if (!refusal && run->node_count + launch.n_nodes > run->plan.launch.n_nodes + MAX_SPAWNED_NODES) {
         refusal =
             xasprintf("a run's spawns may start %d shepherds in all; spawn more ranks at a time", MAX_SPAWNED_NODES);
+        plan_discard_spawn(&launch);
+    }
     if (refusal) {
         AUTO_FREE char *notice = xasprintf("rank %u on %s cannot spawn: %s", spawner, asker->node->plan->host, refusal);
-        console_notice(run->console, notice);
+        crowd_pass_on_notice(run, notice);
         refuse_asker(asker);
         return;
     }

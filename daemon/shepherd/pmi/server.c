@@ -201,8 +201,13 @@ static void on_listener_ready(struct polled *polled, uint32_t events UNUSED)
         else if (result < 0 || (uid != geteuid() && uid != 0))
             return;
     }
-    if (add_connection(server, &fd, NULL, socket, refusal) == 0)
+    int result = add_connection(server, &fd, NULL, socket, refusal);
+    if (result == 0) {
         limit_strangers(server);
+        return;
+    }
+    AUTO_FREE char *why = xasprintf("cannot be served: its PMI connection cannot be watched (%s)", strerror(-result));
+    server->node.events->refused(server->node.context, SIZE_MAX, why);
 }
 
 static int start_listening(struct pmi_server *server)
