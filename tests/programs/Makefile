@@ -1,7 +1,8 @@
 # Builds the test programs into OUT, and the MPI ones into OUT/NAME for each library. Run by tests/rig/prepare.
 
 CFLAGS = -std=gnu11 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror
-PLAIN_PROGRAMS = fail-calls floor foreground node-shell pmi-exchange pmi-flood pmi-hold pmi-say pmi-talk
+PLAIN_PROGRAMS = fail-calls floor foreground node-shell pmi-exchange pmi-flood pmi-hold pmi-say pmi-talk \
+    $(if $(shell pkg-config --libs "pmix >= 4.2" 2>/dev/null),pmix-fence)
 MPI_PROGRAMS = allreduce dynamic fault
 CONDA_LIBRARIES = $(patsubst $(LIBRARIES)/%/.complete,%,$(wildcard $(LIBRARIES)/*/.complete))
 PROGRAMS = $(PLAIN_PROGRAMS) $(foreach mpi,mpich4 ompi4 $(CONDA_LIBRARIES),$(addprefix $(mpi)/,$(MPI_PROGRAMS)))
@@ -13,6 +14,10 @@ $(OUT)/pmi-exchange $(OUT)/pmi-flood $(OUT)/pmi-hold $(OUT)/pmi-say $(OUT)/pmi-t
 $(OUT)/%: %.c
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^)
+
+$(OUT)/pmix-fence: pmix-fence.c
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $< $(patsubst -I%,-isystem %,$(shell pkg-config --cflags --libs pmix))
 
 $(OUT)/mpich4/%: %.c
 	mkdir -p $(@D)

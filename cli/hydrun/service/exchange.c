@@ -14,7 +14,8 @@ struct gathering {
     size_t asker_count, node_count;
     Layout **layouts;
     size_t layout_count;
-    bool too_large;
+    bool too_large, timed_out;
+    struct timer timeout;
 };
 
 struct fetch {
@@ -102,19 +103,28 @@ static struct gathering *gathering_for(struct service *service, const struct nod
 static void end_gathering(struct service *service, struct gathering *gathering)
 {
     Answer answer = ANSWER__INIT;
-    answer.failed = gathering->too_large;
+    answer.timed_out = gathering->timed_out;
+    answer.failed = gathering->too_large || gathering->timed_out;
     answer.data = (ProtobufCBinaryData){ answer.failed ? 0 : gathering->data.size, gathering->data.data };
     answer.number = ++service->gathering_count;
     answer.layouts = gathering->layouts;
     answer.n_layouts = gathering->layout_count > 1 ? gathering->layout_count : 0; /* each knows its own */
     answer_askers(gathering->askers, gathering->asker_count, &answer);
     TAILQ_REMOVE(&service->gatherings, gathering, entry);
+    timer_stop(&gathering->timeout);
     service->gathered_bytes -= gathering->data.size;
     buffer_free(&gathering->identity);
     buffer_free(&gathering->data);
     free(gathering->askers);
     free((void *)gathering->layouts);
     free(gathering);
+}
+
+static void on_gathering_timeout(void *context)
+{
+    struct gathering *gathering = context;
+    gathering->timed_out = true;
+    end_gathering(gathering->askers[0].node->run->service, gathering);
 }
 
 static void add_data(struct service *service, struct gathering *gathering, ProtobufCBinaryData data)
@@ -146,6 +156,9 @@ void exchange_gather(struct service *service, const struct asker *asker, const G
     add_data(service, gathering, gather->data);
     if (gathering->asker_count == gathering->node_count)
         end_gathering(service, gathering);
+    else if (gather->timeout_s && !timer_running(&gathering->timeout))
+        timer_start(&gathering->timeout, service->run->loop, gather->timeout_s * SECOND, on_gathering_timeout,
+                    gathering);
 }
 
 /* Every node will want its own group's, so that goes to all of them once. */

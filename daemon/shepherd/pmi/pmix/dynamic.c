@@ -58,11 +58,11 @@ static pmix_status_t on_lookup(UNUSED const pmix_proc_t *process, char **keys, c
 {
     if (!is_one_key(keys))
         return PMIX_ERR_NOT_SUPPORTED;
-    const pmix_value_t *wait = find_info(info, count, PMIX_WAIT), *timeout = find_info(info, count, PMIX_TIMEOUT);
+    const pmix_value_t *wait = find_info(info, count, PMIX_WAIT);
     Name name = NAME__INIT;
     name.key = *keys;
     name.wait = wait && (wait->type != PMIX_BOOL || wait->data.flag);
-    name.timeout_s = timeout && timeout->type == PMIX_INT && timeout->data.integer > 0 ? timeout->data.integer : 0;
+    name.timeout_s = find_timeout(info, count);
     return ask_hydrun(ASK(LOOKUP, lookup, &name),
                       &(struct debt){ finish_lookup, .found = found, .data = context, .key = xstrdup(*keys) });
 }

@@ -9,10 +9,17 @@ const pmix_value_t *find_info(const pmix_info_t info[], size_t count, const char
     return NULL;
 }
 
+uint32_t find_timeout(const pmix_info_t info[], size_t count)
+{
+    const pmix_value_t *timeout = find_info(info, count, PMIX_TIMEOUT);
+    bool is_number = timeout && (timeout->type == PMIX_INT || timeout->type == PMIX_UINT32);
+    return is_number && timeout->data.integer > 0 ? timeout->data.integer : 0;
+}
+
 static void finish_with_data(const struct debt *debt, const Answer *answer)
 {
     char *copy = answer->data.len ? xmemdup(answer->data.data, answer->data.len) : NULL;
-    debt->deliver(answer->failed ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS, copy, answer->data.len, debt->data, free, copy);
+    debt->deliver(status_of(answer, PMIX_ERR_NOT_FOUND), copy, answer->data.len, debt->data, free, copy);
 }
 
 static pmix_status_t gather(const char *name, const pmix_proc_t processes[], size_t count, ProtobufCBinaryData data,
@@ -28,14 +35,15 @@ static pmix_status_t gather(const char *name, const pmix_proc_t processes[], siz
     request.members = list;
     request.n_members = count;
     request.data = data;
+    request.timeout_s = debt->timeout_s;
     return ask_hydrun(ASK(GATHER, gather, &request), debt);
 }
 
-static pmix_status_t on_fence(const pmix_proc_t processes[], size_t count, UNUSED const pmix_info_t info[],
-                              UNUSED size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t deliver,
-                              void *context)
+static pmix_status_t on_fence(const pmix_proc_t processes[], size_t count, const pmix_info_t info[], size_t info_count,
+                              char *data, size_t size, pmix_modex_cbfunc_t deliver, void *context)
 {
-    const struct debt debt = { finish_with_data, .deliver = deliver, .data = context };
+    const struct debt debt = { finish_with_data, .deliver = deliver, .data = context,
+                               .timeout_s = find_timeout(info, info_count) };
     /* Unlike all else that libpmix passes, this is the host's to free. */
     AUTO_FREE char *taken = data;
     ProtobufCBinaryData bytes = { size, (uint8_t *)taken };
@@ -76,11 +84,12 @@ void exchange_supply(const Answer *demand)
         on_supplied(status, NULL, 0, ticket);
 }
 
-static pmix_status_t on_connect(const pmix_proc_t processes[], size_t count, UNUSED const pmix_info_t info[],
-                                UNUSED size_t info_count, pmix_op_cbfunc_t done, void *context)
+static pmix_status_t on_connect(const pmix_proc_t processes[], size_t count, const pmix_info_t info[],
+                                size_t info_count, pmix_op_cbfunc_t done, void *context)
 {
-    return gather("connection", processes, count, (ProtobufCBinaryData){ 0 },
-                  &(struct debt){ finish_operation, .done = done, .data = context });
+    return gather(
+        "connection", processes, count, (ProtobufCBinaryData){ 0 },
+        &(struct debt){ finish_operation, .done = done, .data = context, .timeout_s = find_timeout(info, info_count) });
 }
 
 enum { GROUP_RESULTS = 3 };
@@ -100,8 +109,8 @@ static void finish_group(const struct debt *debt, const Answer *answer)
     PMIx_Info_load(&results[0], PMIX_GROUP_CONTEXT_ID, &(size_t){ answer->number }, PMIX_SIZE);
     PMIx_Info_load(&results[1], PMIX_GROUP_MEMBERSHIP, &debt->members, PMIX_DATA_ARRAY);
     PMIx_Info_load(&results[2], PMIX_GROUP_ENDPT_DATA, &data, PMIX_BYTE_OBJECT);
-    debt->inform(answer->failed ? PMIX_ERROR : PMIX_SUCCESS, results, GROUP_RESULTS - !data.size, debt->data,
-                 free_group_results, results);
+    debt->inform(status_of(answer, PMIX_ERROR), results, GROUP_RESULTS - !data.size, debt->data, free_group_results,
+                 results);
 }
 
 /* Open MPI 5 makes a session's communicators with these. */
@@ -116,7 +125,8 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[], con
     AUTO_FREE char *label = xasprintf("group %d %s", operation, name);
     pmix_data_array_t members = { PMIX_PROC, count, (void *)processes };
     return gather(label, processes, count, data,
-                  &(struct debt){ finish_group, .inform = inform, .data = context, .members = members });
+                  &(struct debt){ finish_group, .inform = inform, .data = context,
+                                  .timeout_s = find_timeout(info, info_count), .members = members });
 }
 
 void exchange_serve(pmix_server_module_t *module)

@@ -21,6 +21,7 @@ struct debt {
         pmix_info_cbfunc_t inform;
     };
     void *data;
+    uint32_t timeout_s;        /* of a fence or the like; 0 for none */
     char *key;                 /* of a lookup; `finish` frees it */
     pmix_data_array_t members; /* of a PMIx group; libpmix keeps them until it is answered */
 };
@@ -28,6 +29,8 @@ struct debt {
 /* main.c. These are for any thread, and return what libpmix is to be told. `debt` is NULL if no answer is due. */
 pmix_status_t tell_shepherd(PmixEvent *event, const struct debt *debt);
 pmix_status_t ask_hydrun(Ask *ask, const struct debt *debt);
+/* `failure` stands for any that is not a timeout. */
+pmix_status_t status_of(const Answer *answer, pmix_status_t failure);
 void finish_operation(const struct debt *debt, const Answer *answer);
 
 /* connections.c: whether libpmix has come to take its clients from the shepherd, and has no port of its own. */
@@ -46,6 +49,8 @@ pmix_status_t layout_register(const Layout *layout);
 void exchange_serve(pmix_server_module_t *module);
 void exchange_supply(const Answer *demand);
 const pmix_value_t *find_info(const pmix_info_t info[], size_t count, const char *key);
+/* PMIX_TIMEOUT in seconds, or 0. */
+uint32_t find_timeout(const pmix_info_t info[], size_t count);
 
 /* dynamic.c */
 void dynamic_serve(pmix_server_module_t *module);

@@ -12,7 +12,9 @@
 
 #define OPEN_DIRECTORIES 16
 #define MAX_UNANSWERED 65536
+#define FENCE_TICKET UINT64_MAX
 
+static struct loop *loop;
 static struct link *shepherd;
 static char *directory;
 static bool serving;
@@ -24,15 +26,34 @@ static PmixEvent **outbox;
 static size_t outbox_count;
 static struct debt **debts; /* by ticket, less one */
 static size_t debt_count;
+static uint64_t *spare_tickets;
+static size_t spare_count;
 static _Atomic size_t unanswered;
+
+/* The whole group's fence is a barrier of the tree, which a node cannot leave. After a timeout the node stays in it,
+ * and its ranks' next fence ends with that barrier, which keeps them in step with the others. */
+static struct {
+    bool entered;
+    struct debt *debt; /* NULL if no rank waits for it */
+    struct timer timeout;
+    Answer *unclaimed; /* the barrier ended while no rank did */
+} fence;
+
+static uint64_t take_ticket(void)
+{
+    if (spare_count)
+        return spare_tickets[--spare_count];
+    APPEND(debts, debt_count, NULL);
+    return debt_count;
+}
 
 pmix_status_t tell_shepherd(PmixEvent *event, const struct debt *debt)
 {
     PmixEvent *copy = message_copy(event);
     pthread_mutex_lock(&lock);
     if (debt) {
-        APPEND(debts, debt_count, xmemdup(debt, sizeof *debt));
-        copy->ticket = debt_count;
+        copy->ticket = take_ticket();
+        debts[copy->ticket - 1] = xmemdup(debt, sizeof *debt);
         unanswered++;
     }
     APPEND(outbox, outbox_count, copy);
@@ -50,27 +71,73 @@ pmix_status_t ask_hydrun(Ask *ask, const struct debt *debt)
     return tell_shepherd(EVENT(ASK, ask, ask), debt);
 }
 
-static void send_outbox(UNUSED void *context, int fd)
-{
-    eventfd_read(fd, &(eventfd_t){ 0 });
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < outbox_count; i++) {
-        link_send(shepherd, outbox[i]);
-        message_free(outbox[i]);
-    }
-    outbox_count = 0;
-    pthread_mutex_unlock(&lock);
-}
-
 static struct debt *take_debt(uint64_t ticket)
 {
     struct debt *debt = NULL;
     pthread_mutex_lock(&lock);
     if (ticket - 1 < debt_count)
         SWAP(debt, debts[ticket - 1]);
+    if (debt)
+        APPEND(spare_tickets, spare_count, ticket);
     pthread_mutex_unlock(&lock);
     unanswered -= debt != NULL;
     return debt;
+}
+
+static void pay(struct debt *debt, const Answer *answer)
+{
+    if (debt)
+        debt->finish(debt, answer);
+    free(debt);
+}
+
+static void end_fence(const Answer *answer)
+{
+    timer_stop(&fence.timeout);
+    pay(fence.debt, answer);
+    fence.debt = NULL;
+}
+
+static void on_fence_timeout(UNUSED void *context)
+{
+    Answer answer = ANSWER__INIT;
+    answer.failed = answer.timed_out = true;
+    end_fence(&answer);
+}
+
+static void enter_fence(PmixEvent *event)
+{
+    fence.debt = take_debt(event->ticket);
+    AUTO_MESSAGE Answer *unclaimed = fence.unclaimed;
+    fence.unclaimed = NULL;
+    if (unclaimed) {
+        end_fence(unclaimed);
+        return;
+    }
+    if (fence.debt->timeout_s)
+        timer_start(&fence.timeout, loop, fence.debt->timeout_s * SECOND, on_fence_timeout, NULL);
+    event->ticket = FENCE_TICKET;
+    if (!fence.entered)
+        link_send(shepherd, event);
+    fence.entered = true;
+}
+
+static void send_outbox(UNUSED void *context, int fd)
+{
+    eventfd_read(fd, &(eventfd_t){ 0 });
+    pthread_mutex_lock(&lock);
+    AUTO_FREE PmixEvent **events = outbox;
+    size_t count = outbox_count;
+    outbox = NULL;
+    outbox_count = 0;
+    pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < count; i++) {
+        if (events[i]->body_case == PMIX_EVENT__BODY_FENCE)
+            enter_fence(events[i]);
+        else
+            link_send(shepherd, events[i]);
+        message_free(events[i]);
+    }
 }
 
 static void give_up(const char *step, const char *why)
@@ -93,9 +160,13 @@ static void on_answer(UNUSED void *context, void *message)
             return;
         }
     }
-    AUTO_FREE struct debt *debt = take_debt(answer->ticket);
-    if (debt)
-        debt->finish(debt, answer);
+    if (answer->ticket == FENCE_TICKET) {
+        fence.entered = false;
+        fence.unclaimed = fence.debt ? NULL : message_copy(answer);
+        end_fence(answer);
+    } else {
+        pay(take_debt(answer->ticket), answer);
+    }
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk)
@@ -114,10 +185,15 @@ static void on_dismissed(UNUSED void *context, UNUSED int error)
     _exit(0);
 }
 
+pmix_status_t status_of(const Answer *answer, pmix_status_t failure)
+{
+    return answer->timed_out ? PMIX_ERR_TIMEOUT : answer->failed ? failure : PMIX_SUCCESS;
+}
+
 void finish_operation(const struct debt *debt, const Answer *answer)
 {
     if (debt->done)
-        debt->done(answer->failed ? PMIX_ERROR : PMIX_SUCCESS, debt->data);
+        debt->done(status_of(answer, PMIX_ERROR), debt->data);
 }
 
 static pmix_status_t on_connected(const pmix_proc_t *process, UNUSED void *object, UNUSED pmix_op_cbfunc_t done,
@@ -244,7 +320,6 @@ int main(int argc, char **argv)
     static const struct link_reader reader = { &answer__descriptor, TREE_MAX_FRAME, on_answer, NULL, on_dismissed };
     if (argc != 3 || !strchr(argv[1], '@') || fcntl(PMIX_CLIENTS_FD, F_GETFD) < 0)
         errx(2, "only a shepherd starts this program; to run one of your own, use hydrun");
-    struct loop *loop;
     loop = loop_new();
     wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     must(source_read(loop, NULL, wake_fd, send_outbox, NULL));
