@@ -5,7 +5,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define READ_SIZE (128 << 10)
+#define READ_SIZE (256 << 10)
+#define MUCH_INPUT (64 << 10)
 #define FOREGROUND_CHECK_INTERVAL (200 * MILLISECOND)
 
 struct stdin_relay {
@@ -47,6 +48,9 @@ static void read_input(void *context)
     ssize_t size = read(input->fd, data, sizeof data);
     int error = errno;
     if (size > 0) {
+        /* A larger pipe wakes both ends less often. */
+        if (input->sent < MUCH_INPUT && input->sent + size >= MUCH_INPUT)
+            fcntl(input->fd, F_SETPIPE_SZ, 2 * READ_SIZE);
         input->sent += size;
         tree_send_stdin(run->tree, &(struct bulk){ .data = data, .size = size });
     } else if (size < 0 && error == EIO && tcgetpgrp(input->fd) > 0 && tcgetpgrp(input->fd) != getpgrp()) {
