@@ -27,7 +27,7 @@ struct link_reader {
     void (*closed)(void *context, int error);
 };
 
-/* Takes the socket. With no loop, only link_read_now() and link_flush() move it on. */
+/* Takes the socket. With no loop, only link_await() and link_flush() move it on. */
 struct link *link_new(struct loop *loop, int fd, const struct link_reader *reader, void *context);
 void link_redirect(struct link *link, const struct link_reader *reader, void *context);
 /* From the next frame on, both ways. The side that connected is the initiator. */
@@ -36,6 +36,8 @@ void link_encrypt(struct link *link, const uint8_t key[LINK_KEY_SIZE], bool init
 /* Both queue what the socket will not take. A failure shows as `closed`. */
 void link_send(struct link *link, const void *message);
 void link_send_bulk(struct link *link, const struct bulk *bulk);
+/* Sends nothing while corked, and then all at once, which wakes the peer once. `link` may be NULL. */
+void link_cork(struct link *link, bool corked);
 size_t link_backlog(const struct link *link);
 /* For a process about to exit: waits until the backlog is written, or for so long. */
 void link_flush(struct link *link, uint64_t timeout_us);
@@ -44,6 +46,8 @@ void link_flush(struct link *link, uint64_t timeout_us);
 void link_ration(struct link *link, int priority, void (*after_read)(void *context));
 /* Out of its turn. Its callbacks may free it. */
 void link_read_now(struct link *link);
+/* The same, once there is something to read. False if there is nothing in time. */
+bool link_await(struct link *link, uint64_t timeout_us);
 /* The memory that its buffers take, and that the latest message took once unpacked. */
 size_t link_buffer_bytes(const struct link *link);
 size_t link_message_bytes(const struct link *link);

@@ -40,7 +40,7 @@ struct link {
     void (*after_read)(void *context);
     struct buffer in, out;
     size_t read_size, message_bytes;
-    bool encrypted, dispatching, closed, freed;
+    bool encrypted, corked, dispatching, closed, freed;
     struct cipher sending, receiving;
 };
 
@@ -116,7 +116,14 @@ static void end_frame(struct link *link, size_t size)
     }
     put_u32(frame, size);
     link->out.size += LENGTH_SIZE + size;
-    send_backlog(link);
+    if (!link->corked)
+        send_backlog(link);
+}
+
+void link_cork(struct link *link, bool corked)
+{
+    if (link && !(link->corked = corked) && link->out.size)
+        send_backlog(link);
 }
 
 void link_send(struct link *link, const void *message)
@@ -277,6 +284,14 @@ void link_read_now(struct link *link)
 {
     if (!link->closed && !link->dispatching)
         on_readable(link, link->fd);
+}
+
+bool link_await(struct link *link, uint64_t timeout_us)
+{
+    if (poll(&(struct pollfd){ .fd = link->fd, .events = POLLIN }, 1, (int)(timeout_us / MILLISECOND) + 1) == 0)
+        return false;
+    link_read_now(link);
+    return true;
 }
 
 struct link *link_new(struct loop *loop, int fd, const struct link_reader *reader, void *context)

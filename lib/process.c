@@ -80,29 +80,22 @@ void process_list(pid_t pid, const char *directory, void (*take)(void *context, 
     closedir(listing);
 }
 
-static bool has_live_thread(pid_t pid)
+static void note_if_live(void *found, int thread)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return false;
-    bool found = false, has_left;
     struct process_stat stat;
-    for (const struct dirent *thread; !found && (thread = readdir(threads));)
-        found = thread->d_name[0] != '.' &&
-                thread_stat((pid_t)strtol(thread->d_name, NULL, 10), &stat, &has_left) == 0 && !stat.dying;
-    closedir(threads);
-    return found;
+    bool has_left;
+    *(bool *)found = *(bool *)found || (thread_stat(thread, &stat, &has_left) == 0 && !stat.dying);
 }
 
 int process_stat(pid_t pid, struct process_stat *stat)
 {
-    bool has_left = false;
+    bool has_left = false, has_live_thread = false;
     int result = thread_stat(pid, stat, &has_left);
     /* The main thread looks the same after exit(0) as after pthread_exit(). */
-    if (has_left)
-        stat->dying = !has_live_thread(pid);
+    if (has_left) {
+        process_list(pid, "task", note_if_live, &has_live_thread);
+        stat->dying = !has_live_thread;
+    }
     return result;
 }
 
@@ -278,8 +271,8 @@ bool process_exit_status(const struct process *process, int *wait_status)
 {
     /* To those who may not trace the process /proc shows 0, so only a failure proves anything there. */
     struct process_stat stat;
-    bool pid_is_free = process->pidfd >= 0 && process_signal(process, 0) == -ESRCH;
-    bool unreaped = !pid_is_free && own_stat(process, &stat) && stat.dying;
+    bool unreaped = process->pidfd < 0 ? own_stat(process, &stat)
+                                       : process_stat(process->pid, &stat) == 0 && process_signal(process, 0) != -ESRCH;
     if (unreaped && stat.wait_status) {
         *wait_status = stat.wait_status;
         return true;

@@ -179,6 +179,11 @@ void answer_enrol(struct client *client)
     }
     client_tie(client, run);
     describe(run, enrol);
+    if (run->state == RUN_STARTING && enrol->wants_move) {
+        Reply admitted = REPLY__INIT;
+        admitted.body_case = REPLY__BODY_ADMITTED;
+        link_send(client->link, &admitted);
+    }
     send_enrolled(client);
 }
 

@@ -23,20 +23,28 @@ struct enrolment {
     RunKey key;
     struct link *link;
     struct timer reconnect, enrol_wait, answer_wait;
-    bool enrol_answered;
-    void (*enrolled)(void *shepherd, const char *cgroup);
+    bool enrol_answered, awaits_cgroup;
+    void (*admitted)(struct shepherd *shepherd);
     struct question *questions; /* in the order of their answers */
     size_t question_count, answered;
     Finished finished;
 };
 
+static void note_admission(struct enrolment *enrolment)
+{
+    void (*admitted)(struct shepherd *) = enrolment->admitted;
+    enrolment->admitted = NULL;
+    if (admitted)
+        admitted(enrolment->shepherd);
+}
+
 static void end_enrolling(struct enrolment *enrolment, const char *cgroup)
 {
-    void (*enrolled)(void *, const char *) = enrolment->enrolled;
-    enrolment->enrolled = NULL;
+    if (enrolment->awaits_cgroup && cgroup && *cgroup)
+        enrolment->shepherd->cgroup = xstrdup(cgroup);
+    enrolment->awaits_cgroup = false;
     timer_stop(&enrolment->enrol_wait);
-    if (enrolled)
-        enrolled(enrolment->shepherd, cgroup);
+    note_admission(enrolment);
 }
 
 static void on_enrol_timeout(void *context)
@@ -77,7 +85,11 @@ static void on_reply(void *context, void *message)
     const Reply *reply = message;
     if (reply->body_case == REPLY__BODY_ORDER) {
         order_obey(enrolment->shepherd, reply->order);
-    } else if (enrolment->enrolled && reply->body_case == REPLY__BODY_REFUSAL &&
+    } else if (reply->body_case == REPLY__BODY_ADMITTED) {
+        /* A lone node's ranks would start from here, where the next reply cannot be read. */
+        if (!enrolment->shepherd->launch->go)
+            note_admission(enrolment);
+    } else if (enrolment->admitted && reply->body_case == REPLY__BODY_REFUSAL &&
                reply->refusal->reason == REFUSAL__REASON__DRAINED) {
         leave_drained_node(enrolment->shepherd, reply->refusal);
     } else if (!enrolment->enrol_answered) {
@@ -137,7 +149,7 @@ static bool enrol(struct enrolment *enrolment)
     request.keep_leftovers = launch->keep_leftovers;
     request.takes_orders = launch->custody != CUSTODY__WATCHED;
     request.custody = launch->custody;
-    request.wants_cgroup = enrolment->enrolled && request.n_ranks && !launch->custody;
+    request.wants_cgroup = enrolment->awaits_cgroup && request.n_ranks && !launch->custody;
     request.wants_move = request.wants_cgroup && needs_moving();
     link_send(enrolment->link, REQUEST(ENROL, enrol, &request));
     if (shepherd->stage > STAGE_PREPARING)
@@ -160,13 +172,14 @@ static bool connected(struct enrolment *enrolment)
 }
 
 struct enrolment *enrolment_start(struct shepherd *shepherd, const char *socket_path,
-                                  void (*enrolled)(void *shepherd, const char *cgroup))
+                                  void (*admitted)(struct shepherd *shepherd))
 {
     struct enrolment *enrolment = xcalloc(1, sizeof *enrolment);
     *enrolment = (struct enrolment){ .shepherd = shepherd,
                                      .socket_path = socket_path,
                                      .key = RUN_KEY__INIT,
-                                     .enrolled = enrolled,
+                                     .admitted = admitted,
+                                     .awaits_cgroup = admitted,
                                      .finished = FINISHED__INIT };
     enrolment->key.run = shepherd->launch->run;
     enrolment->key.node = shepherd->node->index;
@@ -179,6 +192,14 @@ struct enrolment *enrolment_start(struct shepherd *shepherd, const char *socket_
         return NULL;
     }
     return enrolment;
+}
+
+void enrolment_await_cgroup(struct enrolment *enrolment)
+{
+    while (enrolment && enrolment->awaits_cgroup) {
+        if (!link_await(enrolment->link, ENROL_TIMEOUT))
+            on_enrol_timeout(enrolment);
+    }
 }
 
 void enrolment_started(struct enrolment *enrolment)

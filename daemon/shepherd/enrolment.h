@@ -7,10 +7,13 @@
 struct shepherd;
 struct enrolment;
 
-/* `enrolled`, if given, runs once with the run's cgroup or NULL. Returns NULL, and never calls it, if no daemon is
- * there. */
+/* `admitted`, if given, runs once, unless the node is drained. Returns NULL, and never calls it, if no daemon is there.
+ */
 struct enrolment *enrolment_start(struct shepherd *shepherd, const char *socket_path,
-                                  void (*enrolled)(void *shepherd, const char *cgroup));
+                                  void (*admitted)(struct shepherd *shepherd));
+/* Blocks until the shepherd has the cgroup that it is to get. The kernel takes some 12 ms to move it there, which is
+ * why it is admitted first, so that the other nodes can start. */
+void enrolment_await_cgroup(struct enrolment *enrolment);
 void enrolment_started(struct enrolment *enrolment);
 /* `done` runs once, perhaps at once, with NULL if the daemon gives no answer in time. */
 void enrolment_testify(struct enrolment *enrolment, void (*done)(void *context, const Testimony *testimony),

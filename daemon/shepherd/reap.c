@@ -23,7 +23,7 @@ static int reap(pid_t pid, struct rank *rank)
 /* Returns where the end of its first process is to be noted, or NULL if that says nothing. */
 static Death *catch_up(struct rank *rank)
 {
-    if (!rank->casualty && rank->shepherd->pmi)
+    if (!rank->casualty)
         pmi_server_catch_up(rank->shepherd->pmi, rank_index(rank));
     if (!process_alive(&rank->program))
         rank_note_program_end(rank, NULL);

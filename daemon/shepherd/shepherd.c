@@ -55,6 +55,7 @@ static void on_testimony(void *context, const Testimony *testimony)
     struct shepherd *shepherd = context;
     shepherd->report->testimony = message_copy(testimony);
     shepherd->stage = STAGE_REPORTED;
+    link_cork(shepherd->parent, true);
     send_up(shepherd, UP(REPORT, report, shepherd->report));
     enrolment_finished(shepherd->enrolment, shepherd->report, shepherd->launch->keep_leftovers && !shepherd->stopping);
     custody_release();
@@ -62,6 +63,7 @@ static void on_testimony(void *context, const Testimony *testimony)
         output_drain(shepherd->output, on_output_drained);
     else
         leave(shepherd);
+    link_cork(shepherd->parent, false);
 }
 
 void shepherd_finish(struct shepherd *shepherd)
@@ -230,11 +232,8 @@ static void become_ready(struct shepherd *shepherd)
     tree_contribute(shepherd->tree, UP(READY, ready, &nothing));
 }
 
-static void on_enrolled(void *context, const char *cgroup)
+static void on_admitted(struct shepherd *shepherd)
 {
-    struct shepherd *shepherd = context;
-    if (cgroup && *cgroup)
-        shepherd->cgroup = xstrdup(cgroup);
     binding_claim(shepherd, become_ready);
 }
 
@@ -276,7 +275,7 @@ void shepherd_begin(struct shepherd *shepherd, const Launch *launch, const char 
     shepherd->tree = tree_new(shepherd->loop, launch, shepherd->node, &tree_events, shepherd);
     tree_launch(shepherd->tree, launch->nodes + 1, launch->n_nodes - 1);
     shepherd->enrolment =
-        socket_path ? enrolment_start(shepherd, socket_path, shepherd->remote ? NULL : on_enrolled) : NULL;
+        socket_path ? enrolment_start(shepherd, socket_path, shepherd->remote ? NULL : on_admitted) : NULL;
     ranks_prepare(shepherd);
     shepherd->binding = binding_new(shepherd, socket_path);
     if (shepherd->remote && shepherd->parent) {
@@ -289,7 +288,7 @@ void shepherd_begin(struct shepherd *shepherd, const Launch *launch, const char 
         liveness_start(&shepherd->parent_liveness);
     }
     if (shepherd->remote || !shepherd->enrolment)
-        on_enrolled(shepherd, NULL);
+        on_admitted(shepherd);
 }
 
 int shepherd_run_local(const struct local_start *start)

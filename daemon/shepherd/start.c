@@ -102,7 +102,7 @@ void ranks_prepare(struct shepherd *shepherd)
         if (failure)
             rank_fail_launch(&shepherd->ranks[i], failure);
     }
-    bool serves_pmi = shepherd->rank_count && shepherd->launch->custody != CUSTODY__WATCHED;
+    bool serves_pmi = shepherd->rank_count && shepherd->launch->custody != CUSTODY__WATCHED && !shepherd->launch->rsh;
     int result = serves_pmi && !shepherd->alarm_raised ? wireup_start(shepherd) : 0;
     if (result < 0)
         rank_fail_launch(shepherd->ranks, program_explain_step("open a port for PMI", -result));
@@ -237,7 +237,7 @@ static LaunchFailure *run_program(struct rank *rank, struct child *child)
     const App *app = shepherd->launch->apps[shepherd->rank_apps[rank_index(rank)]];
     struct program *program = &shepherd->programs[shepherd->rank_apps[rank_index(rank)]];
     struct buffer own = { 0 };
-    if (!shepherd->launch->rsh)
+    if (shepherd->pmi)
         pmi_server_environment(shepherd->pmi, rank_index(rank), &own);
     binding_prepare(shepherd->binding, rank_index(rank), &child->confinement, &own);
     AUTO_FREE char **environment = block_words((ProtobufCBinaryData){ own.size, own.data }, program->variable_count);
@@ -296,6 +296,7 @@ static int choose_last_fd(size_t rank_count)
 
 void ranks_start(struct shepherd *shepherd)
 {
+    enrolment_await_cgroup(shepherd->enrolment);
     if (shepherd->stage != STAGE_PREPARING || (shepherd->launch->custody && shepherd->rank_count))
         return;
     shepherd->stage = STAGE_RUNNING;

@@ -41,9 +41,8 @@ static bool exchange(int fd, const void *message, const ProtobufCMessageDescript
     if (message)
         link_send(link, message);
     link_flush(link, timeout_us);
-    for (uint64_t now; type && !answer->message && !answer->closed && (now = monotonic_us()) < deadline;
-         link_read_now(link))
-        poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)((deadline - now) / MILLISECOND) + 1);
+    for (uint64_t now; type && !answer->message && !answer->closed && (now = monotonic_us()) < deadline;)
+        link_await(link, deadline - now);
     bool sent = !link_backlog(link);
     link_release(link);
     return sent;

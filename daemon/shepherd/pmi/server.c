@@ -307,6 +307,8 @@ static struct connection *next_to_catch_up(struct pmi_server *server, size_t loc
 
 void pmi_server_catch_up(struct pmi_server *server, size_t local)
 {
+    if (!server)
+        return;
     /* The search starts afresh each time, as an event's handler may call this too and so close any connection. */
     uint64_t round = ++server->catch_ups;
     for (struct connection *connection; (connection = next_to_catch_up(server, local, round));) {

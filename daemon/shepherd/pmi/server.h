@@ -57,5 +57,6 @@ int pmi_server_open_descriptor(struct pmi_server *server, size_t local);
 /* Ends the barrier, with every node's puts. */
 void pmi_server_release(struct pmi_server *server, const uint8_t *puts, size_t size);
 void pmi_server_answer(struct pmi_server *server, const Answer *answer);
-/* Serves what a rank has already sent: its abort or finalize must be known before its end is weighed. */
+/* Serves what a rank has already sent: its abort or finalize must be known before its end is weighed.
+ * `server` may be NULL. */
 void pmi_server_catch_up(struct pmi_server *server, size_t local);

@@ -86,7 +86,7 @@ void offspring_watch(struct proxy *proxy, pid_t pid, bool before_exec)
     child = xcalloc(1, sizeof *child);
     *child = (struct offspring){ .proxy = proxy, .pid = pid, .rank = -1, .look_us = FIRST_LOOK };
     APPEND(proxy->offspring, proxy->offspring_count, child);
-    if (process_open(&child->process, pid, 0) < 0)
+    if (process_hold(&child->process, pid) < 0)
         return;
     process_watch(&child->process, proxy->shepherd->loop, on_ended, child);
     if (before_exec)
