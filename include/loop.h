@@ -78,8 +78,6 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 /* Runs `work` on a thread of its own, then `done` on the loop: for calls that may block, such as MUNGE and name
  * services. It cannot be cancelled, so `context` must live until `done`. Returns -errno if it could not be started. */
 int task_start(struct loop *loop, void (*work)(void *context), void (*done)(void *context), void *context);
-/* Up to this many threads then wait for the next task. For a program that never forks, before its first task. */
-void tasks_keep_threads(size_t count);
 
 /* Many descriptors as one source, which can be paused at once and takes any of epoll's events. */
 struct poller;

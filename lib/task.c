@@ -8,6 +8,9 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
+/* These wait for the next task, as to start a thread costs as much as most tasks do. */
+#define IDLE_THREADS 4
+
 struct task {
     int finished_fd;
     struct source *source;
@@ -24,11 +27,19 @@ struct idle_thread {
 
 static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
 static SLIST_HEAD(, idle_thread) idle_threads;
-static size_t idle_places;
+static size_t idle_places = IDLE_THREADS;
 
-void tasks_keep_threads(size_t count)
+/* A fork has none of them. */
+static void forget_idle_threads(void)
 {
-    idle_places = count;
+    pthread_mutex_init(&idle_lock, NULL);
+    SLIST_INIT(&idle_threads);
+    idle_places = IDLE_THREADS;
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_idle_threads);
 }
 
 static bool become_idle(struct idle_thread *thread)

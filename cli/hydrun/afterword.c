@@ -25,7 +25,7 @@ static void on_answer(void *context, const Reply *reply)
         message_free(report->testimony->job);
         report->testimony->job = message_copy(reply->testimony->job);
     }
-    run->unreported--;
+    run->awaited--;
     conclude_if_over(run);
 }
 
@@ -33,11 +33,11 @@ void afterword_ask(struct run *run)
 {
     static bool asked;
     const NodeReport *report = run->nodes->report;
-    if (asked || run->unreported || run->verdict || !(run->findings.interruption || run->findings.warning_signal) ||
+    if (asked || run->awaited || run->verdict || !(run->findings.interruption || run->findings.warning_signal) ||
         !run->nodes->forked || !report->testimony || !report->testimony->job || !finished_undisturbed(report))
         return;
     asked = true;
-    run->unreported++;
+    run->awaited++;
     RunKey key = node_key(run->nodes);
     Inquest question = INQUEST__INIT;
     question.key = &key;

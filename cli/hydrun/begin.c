@@ -78,7 +78,7 @@ int run_to_end(struct run *run)
     run->output_fds[1] = open_output(run->plan.output_files[1], 0666, STDERR_FILENO);
 
     const Launch *launch = &run->plan.launch;
-    run->node_count = run->unreported = launch->n_nodes;
+    run->node_count = run->awaited = launch->n_nodes;
     run->nodes = xcalloc(run->node_count + MAX_SPAWNED_NODES, sizeof *run->nodes);
     for (size_t i = 0; i < run->node_count; i++)
         run->nodes[i] = (struct node){ .run = run, .plan = launch->nodes[i] };

@@ -78,7 +78,7 @@ static void tell(struct run *run, Verdict *verdict)
 static void on_slow_reader(void *context)
 {
     struct run *run = context;
-    if (run->unreported || run->verdict)
+    if (run->awaited || run->verdict)
         return;
     Verdict *verdict = judge_run(run);
     /* Success is not known until the output is written. */
@@ -158,7 +158,7 @@ static void conclude(struct run *run)
 static void on_output_lull(void *context)
 {
     struct run *run = context;
-    if (run->concluded || run->unreported || !console_is_written(run->console))
+    if (run->concluded || run->awaited || !console_is_written(run->console))
         return;
     conclude(run);
     conclude_if_over(run);
@@ -169,7 +169,7 @@ void conclude_if_over(void *context)
     struct run *run = context;
     postponed_settle(run);
     afterword_ask(run);
-    if (run->unreported)
+    if (run->awaited)
         return;
     if (run->gave_up)
         timer_start(&run->output_lull, run->loop, OUTPUT_LULL, on_output_lull, run);

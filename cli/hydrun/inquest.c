@@ -176,7 +176,7 @@ static void ask(void *context)
 static void open_inquest(struct node *node, enum standing standing, const LinkLost *lost)
 {
     struct run *run = node->run;
-    run->unreported += node->report != NULL;
+    run->awaited += node->report != NULL;
     message_free(node->report);
     node->report = NULL;
     struct inquest *inquest = node->inquest = xcalloc(1, sizeof *inquest);

@@ -45,7 +45,7 @@ static Interruption *interruption_by(const Order *order, int signal)
 static void end_run(struct run *run, const Order *order, int signal)
 {
     bool is_cause = !run->failed && !run->findings.interruption;
-    run->unreported++; /* or calling off a launch would conclude the run before its cause is noted */
+    run->awaited++; /* or calling off a launch would conclude the run before its cause is noted */
     if (order->what_case == ORDER__WHAT_KILL)
         run_fail(run);
     else if (signal == SIGKILL)
@@ -55,7 +55,7 @@ static void end_run(struct run *run, const Order *order, int signal)
     /* After the ranks have been told, since a name service may be slow. */
     if (is_cause)
         run->findings.interruption = interruption_by(order, signal);
-    if (!--run->unreported)
+    if (!--run->awaited)
         conclude_now(run); /* at most a reader of the output is being waited for */
 }
 

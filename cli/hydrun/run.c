@@ -16,7 +16,7 @@
 static void give_up(void *context)
 {
     struct run *run = context;
-    if (run->gave_up || !run->unreported)
+    if (run->gave_up || !run->awaited)
         return;
     run->gave_up = true;
     inquest_silent_nodes(run);
@@ -97,7 +97,7 @@ RunKey node_key(const struct node *node)
 
 void run_add_report(struct node *node, NodeReport *report)
 {
-    node->run->unreported -= !node->report;
+    node->run->awaited -= !node->report;
     message_free(node->report);
     node->report = report = crowd_keep_report(node->run, report);
     report->clock_offset_us = node->clock_offset_us;
@@ -196,7 +196,7 @@ static void on_output(void *context, struct branch *branch, const struct bulk *b
 static void on_timeout(void *context)
 {
     struct run *run = context;
-    if (!run->unreported || run->failed)
+    if (!run->awaited || run->failed)
         return;
     run->findings.timeout_us = run->plan.timeout_us;
     watch_end_with_stacks(run);

@@ -40,7 +40,8 @@ struct run {
     struct loop *loop;
     struct tree *tree;
     struct node *nodes;
-    size_t node_count, unreported;
+    size_t node_count;
+    size_t awaited; /* the reports that are still to come, and anything else that the verdict must wait for */
     Findings findings;
     struct oom_baseline *oom;
     uint64_t started_us; /* since the epoch */

@@ -44,7 +44,7 @@ static void on_ending_signal(struct run *run, const struct signalfd_siginfo *inf
 
     if (!run->failed && !run->findings.interruption)
         run->findings.interruption = interruption_new(info);
-    if (!run->unreported)
+    if (!run->awaited)
         conclude_now(run); /* only a reader of the output was being waited for */
     else if (signal == SIGINT && (repeated || run->failed))
         run_kill(run);

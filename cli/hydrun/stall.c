@@ -61,7 +61,7 @@ static void take_census(void *context)
 {
     struct run *run = context;
     struct stall *stall = run->stall;
-    if (run->failed || run->ending_signal || !run->unreported)
+    if (run->failed || run->ending_signal || !run->awaited)
         return;
     for (size_t i = 0; i < run->node_count; i++) {
         if (run->nodes[i].owes_census && !run->nodes[i].report) {

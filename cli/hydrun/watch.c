@@ -29,7 +29,7 @@ static struct {
 
 static bool is_ending(const struct run *run)
 {
-    return run->failed || run->ending_signal || !run->unreported;
+    return run->failed || run->ending_signal || !run->awaited;
 }
 
 static void tell(struct run *run, char *notice)

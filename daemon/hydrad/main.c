@@ -26,7 +26,6 @@
 #include <systemd/sd-daemon.h>
 
 #define DRAIN_TIMEOUT (15 * SECOND)
-#define IDLE_THREADS 4
 #define USAGE "usage: hydrad [--config FILE] [--state-dir DIR]"
 
 /* Static, since tasks may still be using it while the process exits. */
@@ -176,7 +175,6 @@ static void start(const char *config, const char *state_directory, int activated
     if (sodium_init() < 0)
         fatal("cannot start: libsodium has no source of random numbers");
     hydrad.loop = loop_new();
-    tasks_keep_threads(IDLE_THREADS);
     hydrad.started_us = realtime_us();
     hydrad.under_systemd = sd_booted() > 0;
     hydrad.cgroup_health = run_cgroups_check(settings);

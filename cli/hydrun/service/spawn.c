@@ -105,7 +105,7 @@ static void add_nodes(struct group *group, Launch *launch)
     launch->nodes = nodes;
     launch->n_nodes = count;
     group->node_count = count - 1;
-    run->unreported += group->node_count;
+    run->awaited += group->node_count;
 }
 
 static void record(struct run *run, const Launch *launch, uint32_t spawner)
