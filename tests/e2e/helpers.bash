@@ -155,6 +155,10 @@ is_gone() {
 
 # Prints the processes and cgroups that commands and runs have left.
 leftovers() {
+    cluster_leftovers
+}
+
+cluster_leftovers() {
     local process
     for process in "$HYDRAD_CLUSTER"/proc/[0-9]*; do
         if grep -qsE '^0::.*/node[0-9]+/(login|runs|job)' "$process/cgroup"; then

@@ -10,15 +10,25 @@ setup() {
     start_cluster 2 "${options[@]}"
 }
 
-clean_run_and_killed_proxy() {
+clean_run() {
     use_launcher "$1"
     capture stock 2 "$mpi/allreduce"
     expect_status 0
     expect_out "size 2 sum 1 nodes 2"
     [[ ! $(told) ]] || fail "hydrad-rsh spoke in a clean run"
     expect_nothing_left
+}
 
-    kill_proxies 2 node2
+# tests/guest/rsh.bats does this to every launcher, with BPF and without sanitizers.
+killed_proxy() {
+    use_launcher "$1"
+    start_stock 2 "${sleeper[@]}"
+    proxy=$(proxy_on node2)
+    send KILL "$proxy"
+    finish
+    expect_told "the launcher's [a-z_]+ \(pid $proxy\) on node2 was killed by SIGKILL"
+    expect_err '^  the sender is not known: only a hydrad that uses BPF'
+    expect_orderly_end
     capture on node1 hydractl why --json
     expect_json out '.cause | .kind == "signal" and .host == "node2" and .signal == "SIGKILL" and .rank == null'
 }
@@ -39,28 +49,36 @@ crashed_rank() {
     expect_json out '.cause | .signal == "SIGSEGV" and .rank == 1'
 }
 
-@test "MPICH 4: a clean run, and a killed proxy" {
-    clean_run_and_killed_proxy mpich4
+@test "MPICH 4: an MPI program runs" {
+    clean_run mpich4
 }
 
-@test "MPICH 5: a clean run, and a killed proxy" {
-    clean_run_and_killed_proxy mpich5
+@test "MPICH 5: an MPI program runs" {
+    clean_run mpich5
 }
 
-@test "MVAPICH: a clean run, and a killed proxy" {
-    clean_run_and_killed_proxy mvapich
+@test "MVAPICH: an MPI program runs" {
+    clean_run mvapich
 }
 
-@test "Intel MPI: a clean run, and a killed proxy" {
-    clean_run_and_killed_proxy impi
+@test "Intel MPI: an MPI program runs" {
+    clean_run impi
 }
 
-@test "Open MPI 4: a clean run, and a killed proxy" {
-    clean_run_and_killed_proxy ompi4
+@test "Open MPI 4: an MPI program runs" {
+    clean_run ompi4
 }
 
-@test "Open MPI 5: a clean run, and a killed proxy" {
-    clean_run_and_killed_proxy ompi5
+@test "Open MPI 5: an MPI program runs" {
+    clean_run ompi5
+}
+
+@test "MPICH: a killed proxy is named and recorded without BPF" {
+    killed_proxy mpich5
+}
+
+@test "Open MPI: a killed proxy is named and recorded without BPF" {
+    killed_proxy ompi5
 }
 
 @test "MPICH: a rank that crashes is named" {
@@ -108,7 +126,7 @@ crashed_rank() {
     start_stock 2 "$mpi/fault" 1 wait
     await has_lines 1 waiting
     [[ $(process_field "$(pid_on node2)" TracerPid) = 0 ]] || fail "the rank is traced"
-    proxy=$(proxy_on node2)
+    proxy=$(process_field "$(pid_on node2)" PPid)
     send STOP "$proxy"
     await grep -qi '^State:.t' "$HYDRAD_CLUSTER/proc/$proxy/status"
     send CONT "$proxy"

@@ -1,11 +1,10 @@
-# What the tests of hydrad-rsh under the stock launchers share. HYDRAD_TEST_KILLS is how often each kills a proxy.
+# What the tests of hydrad-rsh under the stock launchers share.
 # shellcheck disable=SC2034,SC2154 # helpers.bash and the tests share these variables
 
 source "$BATS_TEST_DIRNAME/helpers.bash"
 
-kills=${HYDRAD_TEST_KILLS:-2}
 any_rank='${PMI_RANK:-$OMPI_COMM_WORLD_RANK}'
-sleeper=(sh -c "echo rank $any_rank pid \$\$ host \$(uname -n); exec sleep 600")
+sleeper=(sh -c "echo rank $any_rank pid \$\$ host \$(uname -n) proxy \$PPID; exec sleep 600")
 
 # use_launcher LIBRARY: sets $mpiexec to the library's own launcher, with the variables of `hydractl env`.
 use_launcher() {
@@ -44,7 +43,7 @@ pid_on() {
 }
 
 proxy_on() {
-    process_field "$(pid_on "$1")" PPid
+    awk -v host="$1" '$1 == "rank" && $6 == host { print $8 }' out
 }
 
 # The first lines of what hydrad-rsh said, but for a slow machine's notice. Open MPI 5 puts a NUL in its own messages.
@@ -57,23 +56,11 @@ expect_told() {
     told | head -n 1 | grep -Eq -- "hydrad-rsh: $1" || fail "hydrad-rsh did not begin with /$1/"
 }
 
-# kill_proxies NODES VICTIM...: $kills runs, in each of which the next victim's proxy is killed. The explanation must be
-# there when the launcher returns. Every other time its rank is killed with it, so that nothing holds its socket.
-kill_proxies() {
-    local nodes=$1 victims=("${@:2}") round victim targets
-    for ((round = 0; round < kills; round++)); do
-        start_stock "$nodes" "${sleeper[@]}"
-        victim=${victims[round % ${#victims[@]}]}
-        targets=("$(proxy_on "$victim")")
-        ((round % 2)) || targets+=("$(pid_on "$victim")")
-        send KILL "${targets[@]}" || true # the rank may have been ended for it already
-        finish
-        expect_told "the launcher's [a-z_]+ \(pid ${targets[0]}\) on $victim was killed by SIGKILL"
-        expect_err '^  the sender is not known: only a hydrad that uses BPF'
-        ! grep -q '^timeout: ' err || fail "the launcher hung"
-        # Open MPI starts its own node's ranks itself, and version 5 then abandons them.
-        [[ $mpi != */ompi5 ]] || send KILL "$(pid_on node1)" 2>/dev/null || true
-        expect_nothing_left
-        (($(told | wc -l) == 1)) || fail "hydrad-rsh said more than one thing"
-    done
+# After a killed proxy: the launcher returned by itself, nothing is left, and nothing else was blamed.
+expect_orderly_end() {
+    ! grep -aq '^timeout: ' err || fail "the launcher hung"
+    # Open MPI starts its own node's ranks itself, and version 5 then abandons them.
+    [[ $mpi != */ompi5 ]] || send KILL "$(pid_on node1)" 2>/dev/null || true
+    expect_nothing_left
+    (($(told | wc -l) == 1)) || fail "hydrad-rsh said more than one thing"
 }

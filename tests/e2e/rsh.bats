@@ -76,8 +76,10 @@ expect_one_line() {
     expect_nothing_left
 }
 
-@test "rsync and pdsh work through it" {
+@test "rsync and pdsh work through it, inside a job" {
     command -v rsync pdsh >/dev/null || skip "rsync or pdsh is not installed"
+    for node in node1 node2; do user=root on $node hydractl job --sched test --id 7 --state running --uid 61003; done
+    user=outsider environment=(HYDRAD_JOB=test:7)
     mkdir source
     head -c 3000000 /dev/urandom >source/data
     capture on node1 rsync -r -e hydrad-rsh source/ node2:/run/tmp/copy

@@ -1,5 +1,6 @@
 # The helpers of tests/e2e, turned on a guest (see tests/rig/guest). Booting is slow, so a file's tests share one.
-# Those helpers launch from `node1` and send signals from `head`: here these are $first_host and the guest.
+# Those helpers launch from `node1` and send signals from `head`: here these are $first_host and the guest,
+# unless the guest has joined a cluster.
 # shellcheck disable=SC2034 # the tests use these variables
 
 source "${BASH_SOURCE[0]%/*}/../e2e/helpers.bash"
@@ -8,7 +9,7 @@ readonly MIB=$((1024 * 1024))
 user=alice
 first_host=guest
 cgroup='' # where the guest's commands start, if not among the runner's
-time_limit=180
+time_limit=${HYDRAD_TEST_TIME_LIMIT:-180}
 environment=(UCX_MEM_EVENTS=no)
 fault=$programs/mpich4/fault
 export HYDRAD_GUEST_CPUS=${HYDRAD_GUEST_CPUS:-1} # a file that needs two sets it before it boots
@@ -28,12 +29,17 @@ boot_guest() {
 # The same, with hydrad running.
 start_guest() {
     boot_guest "$1"
+    start_hydrad_in_guest
+}
+
+start_hydrad_in_guest() {
     as_root systemctl --quiet enable --now hydrad
     await_witness
 }
 
 teardown_file() {
     [[ ! ${HYDRAD_GUEST:-} ]] || guest down
+    [[ ! ${HYDRAD_CLUSTER:-} ]] || { cd / && cluster down; }
 }
 
 setup() {
@@ -52,7 +58,9 @@ teardown() {
 # on HOST COMMAND...
 on() {
     local command=("${environment[@]}" timeout --foreground --verbose -s KILL "$time_limit" "${@:2}")
-    if [[ $1 = outside || $1:$first_host = node1:outside ]]; then
+    if [[ ${HYDRAD_CLUSTER:-} && $1 != guest ]]; then
+        cluster exec --user "$user" "$1" "${command[@]}"
+    elif [[ $1 = outside || $1:$first_host = node1:outside ]]; then
         guest outside "${command[@]}"
     else
         guest exec --user "$user" --cgroup "$cgroup" "${command[@]}"

@@ -73,6 +73,7 @@ write_etc() {
     {
         echo "127.0.0.1 localhost"
         echo "$NETWORK.254 head"
+        echo "$NETWORK.253 guest" # once it has joined
         for node in "${nodes[@]}"; do echo "$NETWORK.${node#node} $node"; done
     } >"$cluster/etc/hosts"
     # An empty home and /bin/sh, so that no start-up file slows ssh down.
