@@ -3,7 +3,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -Iinclude -I$(
 	$(EVENT_CFLAGS) $(SYSTEMD_CFLAGS) $(PROTOBUF_CFLAGS) $(SODIUM_CFLAGS) $(MUNGE_CFLAGS) $(JANSSON_CFLAGS) $(INIH_CFLAGS) $(BSD_CFLAGS) \
 	$(HWLOC_CFLAGS)
 # The Slurm plugin is a shared object, and has libhydrad.a in it.
-AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden -Wall -Wextra -Wshadow $(WERROR) -fstack-protector-strong \
+AM_CFLAGS = -std=gnu23 -pthread -fPIC -fvisibility=hidden -Wall -Wextra -Wshadow $(WERROR) -fstack-protector-strong \
 	-ffunction-sections -fdata-sections
 # Each library and page that a program loads adds to every launch, so each keeps only what it calls.
 AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro -Wl,-z,now

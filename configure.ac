@@ -5,6 +5,10 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+dnl The fuzz targets are built with clang.
+AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#if __GNUC__ < 16 && __clang_major__ < 22
+#error
+#endif]])], [], [AC_MSG_ERROR([$CC is too old; put GCC 16 or later on the PATH, or name it with CC=])])
 AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 AC_PROG_RANLIB
@@ -29,10 +33,10 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_ARG_WITH([bpf], AS_HELP_STRING([--without-bpf], [do not witness signals through libbpf]), [], [with_bpf=check])
 have_bpf=no
 AS_IF([test "$with_bpf" != no], [
-    AC_CHECK_PROG([CLANG], [clang], [clang])
+    AC_CHECK_PROG([CLANG], [clang-22], [clang-22])
     AS_IF([test -n "$CLANG"], [PKG_CHECK_MODULES([BPF], [libbpf >= 0.5], [have_bpf=yes], [:])])
 ])
-AS_IF([test "$with_bpf,$have_bpf" = yes,no], [AC_MSG_ERROR([--with-bpf needs libbpf and clang])])
+AS_IF([test "$with_bpf,$have_bpf" = yes,no], [AC_MSG_ERROR([--with-bpf needs libbpf and clang-22])])
 AS_IF([test "$have_bpf" = yes], [AC_DEFINE([HAVE_BPF], [1], [Signals are witnessed through libbpf.])])
 AM_CONDITIONAL([HAVE_BPF], [test "$have_bpf" = yes])
 

@@ -18,7 +18,7 @@ int main(int argc, char **argv)
     printf("Hello from rank %d of %d on %s\n", rank, size, host);
     fflush(stdout);
 
-    if (argc > 1 && strtol(argv[1], NULL, 10) == rank)
+    if (argc > 1 && strtol(argv[1], nullptr, 10) == rank)
         *nowhere = 1;
 
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

@@ -9,7 +9,7 @@
 /* Raised only for a change that an older peer would misread; new fields need none. */
 #define WIRE_VERSION 1
 
-#define AUTO_MESSAGE __attribute__((cleanup(message_free_indirect)))
+#define AUTO_MESSAGE [[gnu::cleanup(message_free_indirect)]]
 
 void *message_copy(const void *message); /* deep; NULL for NULL */
 void message_free(void *message);
@@ -23,7 +23,7 @@ void *message_new(const ProtobufCMessageDescriptor *type);
 /* Replaces a string of such a message with a copy. */
 void set_text(char **field, const char *text);
 
-Refusal *refusal_new(Refusal__Reason reason, const char *remedy, const char *format, ...) PRINTF_LIKE(3);
+PRINTF_LIKE(3) Refusal *refusal_new(Refusal__Reason reason, const char *remedy, const char *format, ...);
 
 /* The words of a block, after `free_slots` empty places and ended by NULL. The caller frees the array alone. */
 char **block_words(ProtobufCBinaryData block, size_t free_slots);

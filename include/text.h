@@ -4,7 +4,6 @@
 #include "util.h"
 
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #define RUN_ID_FORMAT "%016" PRIx64

@@ -2,18 +2,16 @@
 #pragma once
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
-#define UNUSED __attribute__((unused))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
+#define PRINTF_LIKE(format_index) [[gnu::format(printf, format_index, (format_index) + 1)]]
 #define SWAP(a, b)                                                                                                     \
     do {                                                                                                               \
-        __typeof__(a) swapped = (a);                                                                                   \
+        typeof(a) swapped = (a);                                                                                       \
         (a) = (b);                                                                                                     \
         (b) = swapped;                                                                                                 \
     } while (0)
@@ -24,26 +22,26 @@
 /* The status of a program of ours that ran out of descriptors or memory where it cannot do without. */
 #define EXIT_STARVED 126
 
-#define AUTO_FREE __attribute__((cleanup(free_indirect)))
-#define AUTO_CLOSE __attribute__((cleanup(close_fd)))
+#define AUTO_FREE [[gnu::cleanup(free_indirect)]]
+#define AUTO_CLOSE [[gnu::cleanup(close_fd)]]
 
 void free_indirect(void *pointer_to_pointer);
 /* Closes *fd if it is open and sets it to -1. Keeps errno. */
 void close_fd(int *fd);
 int take_fd(int *fd);
 
-void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
-void *xrealloc(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
-char *xstrdup(const char *text) __attribute__((returns_nonnull));
-void *xmemdup(const void *data, size_t size) __attribute__((returns_nonnull));
-char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+[[gnu::returns_nonnull]] void *xcalloc(size_t count, size_t size);
+[[gnu::returns_nonnull]] void *xrealloc(void *old, size_t count, size_t size);
+[[gnu::returns_nonnull]] char *xstrdup(const char *text);
+[[gnu::returns_nonnull]] void *xmemdup(const void *data, size_t size);
+[[gnu::returns_nonnull]] PRINTF_LIKE(1) char *xasprintf(const char *format, ...);
 
 /* Appends to an array that only this macro has grown, such as a repeated field: APPEND(report->ranks, report->n_ranks,
  * 7). */
 #define APPEND(array, count, value)                                                                                    \
     do {                                                                                                               \
-        if (((count) & ((count)-1)) == 0)                                                                              \
-            (array) = xrealloc((array), (count) ? 2 * (size_t)(count) : 1, sizeof(__typeof__(*(array))));              \
+        if (((count) & ((count) - 1)) == 0)                                                                            \
+            (array) = xrealloc((array), (count) ? 2 * (size_t)(count) : 1, sizeof(typeof(*(array))));                  \
         (array)[(count)] = (value);                                                                                    \
         (count)++;                                                                                                     \
     } while (0)
@@ -63,7 +61,7 @@ void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_free(struct buffer *buffer);
 
 /* Reads the start of a small file, such as those of /proc, and ends it with NUL. Returns the length or -errno. */
-ssize_t read_text(char *text, size_t capacity, const char *path_format, ...) PRINTF_LIKE(3);
+PRINTF_LIKE(3) ssize_t read_text(char *text, size_t capacity, const char *path_format, ...);
 /* Appends a whole file, and a NUL that `size` does not count. -EFBIG past the limit. */
 int read_file(int directory_fd, const char *path, size_t limit, struct buffer *content);
 /* -1 unless it is ours and closed to others, since they may be able to write where it is. */

@@ -29,7 +29,7 @@ void barrier_join(struct tree *tree, struct branch *branch, const Barrier *part)
         return;
 
     Barrier whole = BARRIER__INIT;
-    struct buffer puts = { 0 };
+    struct buffer puts = {};
     if (tree->puts_total > MIN(tree->puts.size, window(tree)))
         whole.total = tree->puts_total;
     else

@@ -36,7 +36,7 @@ int listen_on_port(uint16_t *port)
     } address = { .v6 = { .sin6_family = AF_INET6, .sin6_port = htons(*port) } };
     AUTO_CLOSE int fd = socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0) {
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){}, sizeof(int));
     } else {
         address.v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(*port) };
         fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -98,7 +98,7 @@ static void fail(struct call *call, Refusal *refusal)
     message_free(refusal);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     fail(context, refusal_new(REFUSAL__REASON__DAEMON_DOWN, SEE_THE_JOURNAL,
                               "hydrad closed the connection before it had answered"));
@@ -118,12 +118,12 @@ static void on_deadline(void *context)
              refusal_new(REFUSAL__REASON__DAEMON_DOWN, SEE_THE_JOURNAL, "hydrad did not answer within %s", waited));
 }
 
-static const struct link_reader reply_reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, NULL, on_closed };
+static const struct link_reader reply_reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, nullptr, on_closed };
 
-static void on_dialled(void *context, struct link *link, UNUSED const char *boot_id, const Refusal *refusal)
+static void on_dialled(void *context, struct link *link, const char *, const Refusal *refusal)
 {
     struct call *call = context;
-    call->dial = NULL;
+    call->dial = nullptr;
     if (refusal) {
         fail(call, message_copy(refusal));
         return;
@@ -140,7 +140,7 @@ struct call *call_start(struct loop *loop, const Network *network, const char *h
     *call = (struct call){ .done = done, .context = context, .timeout_us = timeout_us };
     if (host) {
         call->request = message_copy(request);
-        call->dial = dial_start(loop, network, host, NULL, on_dialled, call);
+        call->dial = dial_start(loop, network, host, nullptr, on_dialled, call);
     } else {
         int fd = daemon_connect(daemon_socket());
         if (fd < 0) {

@@ -24,7 +24,7 @@ static const char *v2_mount(void)
     for (size_t i = 0; i < COUNT_OF(mounts); i++)
         if (statfs(mounts[i], &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC)
             return mounts[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool lists_controller(char *controllers, const char *wanted)
@@ -39,7 +39,7 @@ char *cgroup_of(pid_t pid, const char *controller, size_t *mount_length)
 {
     char text[8192];
     if (read_text(text, sizeof text, "/proc/%d/cgroup", pid ?: getpid()) <= 0)
-        return NULL;
+        return nullptr;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
@@ -50,13 +50,13 @@ char *cgroup_of(pid_t pid, const char *controller, size_t *mount_length)
         const char *path = strcmp(line, "/") == 0 ? "" : line;
         const char *mount = controller ? CGROUP_MOUNTS "/" : v2_mount();
         if (!mount)
-            return NULL;
+            return nullptr;
         char *directory = xasprintf("%s%s%s", mount, controller ?: "", path);
         if (mount_length)
             *mount_length = strlen(directory) - strlen(path);
         return directory;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct members {
@@ -71,7 +71,7 @@ static int walk(int parent_fd, const char *name, int depth, struct members *memb
     if (!members && unlinkat(parent_fd, name, AT_REMOVEDIR) == 0)
         return 0;
     AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    DIR *directory = fd < 0 ? nullptr : fdopendir(fd);
     if (!directory)
         return errno == ENOENT ? 0 : -errno;
     take_fd(&fd);
@@ -86,7 +86,7 @@ static int walk(int parent_fd, const char *name, int depth, struct members *memb
 
 pid_t *cgroup_processes(const char *directory, size_t *count)
 {
-    struct members members = { 0 };
+    struct members members = {};
     walk(AT_FDCWD, directory, 0, &members);
     *count = members.count;
     return members.pids;
@@ -106,5 +106,5 @@ void cgroup_kill(const char *directory)
 
 int cgroup_remove(const char *directory)
 {
-    return walk(AT_FDCWD, directory, 0, NULL);
+    return walk(AT_FDCWD, directory, 0, nullptr);
 }

@@ -35,7 +35,7 @@ int custody_listen(const char *secret, uint32_t first_rank)
 
 int custody_accept(int listener)
 {
-    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCKET_FLAGS);
+    AUTO_CLOSE int fd = accept4(listener, nullptr, nullptr, SOCKET_FLAGS);
     if (fd < 0)
         return -errno;
     return peer_is(fd, 0) || peer_is(fd, geteuid()) ? take_fd(&fd) : -EPERM;

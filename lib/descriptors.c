@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 struct packet {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(4 * sizeof(int))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(4 * sizeof(int))];
     char byte;
     struct iovec body;
     struct msghdr header;

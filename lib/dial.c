@@ -50,7 +50,7 @@ void dial_cancel(struct dial *dial)
         return;
     stop_connecting(dial);
     link_free(dial->link);
-    dial->link = NULL;
+    dial->link = nullptr;
     dial->cancelled = true;
     if (dial->in_task)
         return;
@@ -69,7 +69,7 @@ void dial_cancel(struct dial *dial)
 
 static void fail(struct dial *dial, Refusal *refusal)
 {
-    dial->done(dial->context, NULL, NULL, refusal);
+    dial->done(dial->context, nullptr, nullptr, refusal);
     message_free(refusal);
     dial_cancel(dial);
 }
@@ -83,7 +83,7 @@ static bool end_task(struct dial *dial)
         return false;
     }
     Refusal *refusal = dial->refusal;
-    dial->refusal = NULL;
+    dial->refusal = nullptr;
     if (refusal)
         fail(dial, refusal);
     return !refusal;
@@ -152,9 +152,9 @@ static void on_welcome(void *context, void *message)
         return;
     }
     struct link *link = dial->link;
-    dial->link = NULL;
+    dial->link = nullptr;
     link_encrypt(link, dial->key, true);
-    dial->done(dial->context, link, dial->greeting->boot_id, NULL);
+    dial->done(dial->context, link, dial->greeting->boot_id, nullptr);
     dial_cancel(dial);
 }
 
@@ -168,7 +168,7 @@ static void make_credential(void *context)
     ticket.host = dial->host;
     ticket.address = dial->address;
     ticket.enter = dial->enter;
-    struct buffer payload = { 0 };
+    struct buffer payload = {};
     message_pack(&ticket, &payload);
 
     munge_ctx_t munge = munge_ctx_create();
@@ -205,7 +205,8 @@ static void on_credential(void *context)
 
 static void on_greeting(void *context, void *message)
 {
-    static const struct link_reader reader = { &welcome__descriptor, HANDSHAKE_MAX_FRAME, on_welcome, NULL, on_closed };
+    static const struct link_reader reader = { &welcome__descriptor, HANDSHAKE_MAX_FRAME, on_welcome, nullptr,
+                                               on_closed };
     struct dial *dial = context;
     const Greeting *greeting = message;
     if (greeting->version != WIRE_VERSION) {
@@ -233,7 +234,7 @@ static void note_connect_error(struct dial *dial, int error)
 
 static void on_connected(void *context, int fd)
 {
-    static const struct link_reader reader = { &greeting__descriptor, HANDSHAKE_MAX_FRAME, on_greeting, NULL,
+    static const struct link_reader reader = { &greeting__descriptor, HANDSHAKE_MAX_FRAME, on_greeting, nullptr,
                                                on_closed };
     struct dial *dial = context;
     int error = 0;

@@ -17,7 +17,7 @@ char *handshake_address(int fd, bool is_daemon)
     socklen_t size = sizeof storage;
     char host[NI_MAXHOST];
     if ((is_daemon ? getsockname(fd, address, &size) : getpeername(fd, address, &size)) < 0 ||
-        getnameinfo(address, size, host, sizeof host, NULL, 0, NI_NUMERICHOST) != 0)
+        getnameinfo(address, size, host, sizeof host, nullptr, 0, NI_NUMERICHOST) != 0)
         return xstrdup("");
 
     /* Each side has its own name for the interface, and a daemon's IPv6 socket shows IPv4 addresses mapped. */

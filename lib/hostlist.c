@@ -25,7 +25,7 @@ static int take_number(const char **at, uint64_t *number)
     size_t length = strspn(*at, DIGITS);
     if (length == 0 || length > MAX_DIGITS)
         return 0;
-    *number = strtoull(*at, NULL, 10);
+    *number = strtoull(*at, nullptr, 10);
     *at += length;
     return (int)length;
 }
@@ -45,7 +45,7 @@ static const char *expand_rest(struct hostlist *list, char *name, size_t length,
             return "makes more than " AS_TEXT(MAX_HOSTS) " hosts, which is the limit";
         name[length] = '\0';
         APPEND(list->names, list->count, xstrdup(name));
-        return NULL;
+        return nullptr;
     }
     if (*rest != '[')
         return "is not a host name; use letters, digits, dots and dashes";
@@ -71,7 +71,7 @@ static const char *expand_rest(struct hostlist *list, char *name, size_t length,
                 return complaint;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 size_t hostlist_item_length(const char *text)
@@ -98,7 +98,7 @@ char *hostlist_expand(struct hostlist *list, const char *text)
         }
         text += length;
         if (!*text)
-            return NULL;
+            return nullptr;
     }
 }
 
@@ -107,7 +107,7 @@ void hostlist_free(struct hostlist *list)
     for (size_t i = 0; i < list->count; i++)
         free(list->names[i]);
     free((void *)list->names);
-    *list = (struct hostlist){ 0 };
+    *list = (struct hostlist){};
 }
 
 /* A name, cut around its last number. */
@@ -146,7 +146,7 @@ static int compare_numbered(const void *left, const void *right)
 static bool continues_range(const struct numbered *first, const struct numbered *last, const struct numbered *next)
 {
     return next->number == last->number + 1 &&
-           next->width == snprintf(NULL, 0, "%0*" PRIu64, first->width, next->number);
+           next->width == snprintf(nullptr, 0, "%0*" PRIu64, first->width, next->number);
 }
 
 static void append_number(struct buffer *text, char before, const struct numbered *cut)
@@ -184,7 +184,7 @@ char *hostlist_fold(const char *const *names, size_t count)
         if (!distinct || compare_numbered(&cuts[distinct - 1], &cuts[i]) != 0)
             cuts[distinct++] = cuts[i];
 
-    struct buffer text = { 0 };
+    struct buffer text = {};
     for (size_t first = 0, end; first < distinct; first = end) {
         for (end = first + 1; end < distinct && compare_families(&cuts[first], &cuts[end]) == 0;)
             end++;
@@ -198,7 +198,7 @@ char *hostlist_fold(const char *const *names, size_t count)
 
 char *hostlist_fold_briefly(const char *const *names, size_t count)
 {
-    enum { LONGEST = 400 };
+    constexpr int LONGEST = 400;
     AUTO_FREE char *folded = hostlist_fold(names, count);
     return xasprintf("%.*s%s", LONGEST, folded, strlen(folded) > LONGEST ? "..." : "");
 }

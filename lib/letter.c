@@ -45,7 +45,7 @@ void letter_post(const char *socket_path, const Job *update)
         return;
     AUTO_FREE char *name = letter_name(update->key), *draft = xasprintf(".%d", getpid());
     AUTO_CLOSE int fd = openat(box, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    struct buffer packed = { 0 };
+    struct buffer packed = {};
     message_pack(update, &packed);
     if (fd < 0 || write_all(fd, packed.data, packed.size) < packed.size || renameat(box, draft, box, name) < 0)
         unlinkat(box, draft, 0);
@@ -61,14 +61,14 @@ void letter_delivered(const char *socket_path, const Job *update)
 void letters_collect(const char *socket_path, void (*take)(void *context, const Job *update), void *context)
 {
     int box = open_box(socket_path, false);
-    DIR *directory = box < 0 ? NULL : fdopendir(box);
+    DIR *directory = box < 0 ? nullptr : fdopendir(box);
     if (!directory)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        struct buffer packed = { 0 };
+        struct buffer packed = {};
         if (entry->d_name[0] != '.' && read_file(box, entry->d_name, REQUEST_MAX_FRAME, &packed) == 0) {
             unlinkat(box, entry->d_name, 0);
-            AUTO_MESSAGE Job *update = job__unpack(NULL, packed.size, packed.data);
+            AUTO_MESSAGE Job *update = job__unpack(nullptr, packed.size, packed.data);
             if (update)
                 take(context, update);
         }

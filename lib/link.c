@@ -88,7 +88,7 @@ static void send_backlog(struct link *link)
     await_room(link);
 }
 
-static void on_room(void *context, UNUSED int fd)
+static void on_room(void *context, int)
 {
     send_backlog(context);
 }
@@ -110,8 +110,8 @@ static void end_frame(struct link *link, size_t size)
 {
     uint8_t *frame = link->out.data + link->out.size, *body = frame + LENGTH_SIZE;
     if (link->encrypted) {
-        crypto_secretstream_xchacha20poly1305_push(&link->sending.state, body, NULL, body + SEAL_FRONT_SIZE, size, NULL,
-                                                   0, 0);
+        crypto_secretstream_xchacha20poly1305_push(&link->sending.state, body, nullptr, body + SEAL_FRONT_SIZE, size,
+                                                   nullptr, 0, 0);
         size += SEAL_SIZE;
     }
     put_u32(frame, size);
@@ -162,12 +162,12 @@ static void *allocate_from_budget(void *context, size_t size)
 {
     size_t *budget = context;
     if (size + ALLOCATION_OVERHEAD > *budget)
-        return NULL;
+        return nullptr;
     *budget -= size + ALLOCATION_OVERHEAD;
     return malloc(size);
 }
 
-static void deallocate(UNUSED void *context, void *memory)
+static void deallocate(void *, void *memory)
 {
     free(memory);
 }
@@ -185,8 +185,9 @@ static void *unpack(struct link *link, const uint8_t *packed, size_t size)
 static int deliver(struct link *link, uint8_t *body, size_t size)
 {
     if (link->encrypted) {
-        if (size < SEAL_SIZE || crypto_secretstream_xchacha20poly1305_pull(
-                                    &link->receiving.state, body + SEAL_FRONT_SIZE, NULL, NULL, body, size, NULL, 0))
+        if (size < SEAL_SIZE ||
+            crypto_secretstream_xchacha20poly1305_pull(&link->receiving.state, body + SEAL_FRONT_SIZE, nullptr, nullptr,
+                                                       body, size, nullptr, 0))
             return -EPROTO;
         body += SEAL_FRONT_SIZE;
         size -= SEAL_SIZE;
@@ -270,7 +271,7 @@ static void destroy(struct link *link)
     free(link);
 }
 
-static void on_readable(void *context, UNUSED int fd)
+static void on_readable(void *context, int)
 {
     struct link *link = context;
     link->dispatching = true;

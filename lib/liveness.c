@@ -44,7 +44,7 @@ static void start_probe(struct liveness *liveness)
         struct sockaddr any;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
-    } peer = { .v6 = { 0 } };
+    } peer = { .v6 = {} };
     socklen_t size = sizeof peer;
     if (getpeername(liveness->fd, &peer.any, &size) < 0)
         return;

@@ -45,11 +45,11 @@ static void check(bool succeeded)
     must(succeeded ? 0 : -(errno ?: ENOMEM));
 }
 
-static void say_nothing(UNUSED int severity, UNUSED const char *message)
+static void say_nothing(int, const char *)
 {
 }
 
-static void on_fatal_error(UNUSED int error)
+static void on_fatal_error(int)
 {
     check(false);
 }
@@ -64,7 +64,7 @@ struct loop *loop_new(void)
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NO_CACHE_TIME |
                                       EVENT_BASE_FLAG_PRECISE_TIMER);
     /* What is less urgent is served one at a time, with a look for anything more so in between. */
-    event_config_set_max_dispatch_interval(config, NULL, 1, 1);
+    event_config_set_max_dispatch_interval(config, nullptr, 1, 1);
     struct loop *loop = xcalloc(1, sizeof *loop);
     loop->base = event_base_new_with_config(config);
     check(loop->base && event_base_priority_init(loop->base, PRIORITY_IDLE + 1) == 0);
@@ -95,7 +95,7 @@ static void note_expiry(void *expired)
 
 bool loop_run_once(struct loop *loop, uint64_t timeout_us)
 {
-    struct timer deadline = { 0 };
+    struct timer deadline = {};
     bool expired = false;
     timer_start_plain(&deadline, loop, timeout_us, note_expiry, &expired);
     source_set_priority(deadline.source, PRIORITY_IDLE);
@@ -111,7 +111,7 @@ struct turn_of_loop loop_turn(const struct loop *loop)
     return loop->turn;
 }
 
-static void take_turn(int fd, UNUSED short events, void *context)
+static void take_turn(int fd, short, void *context)
 {
     struct source *source = context;
     struct loop *loop = source->loop;
@@ -134,7 +134,7 @@ static struct source *source_new(struct loop *loop, int fd, short events, source
 int source_read(struct loop *loop, struct source **result, int fd, source_ready *ready, void *context)
 {
     struct source *source = source_new(loop, fd, EV_READ | EV_PERSIST, ready, context);
-    int error = event_add(source->event, NULL) < 0 ? -errno : 0;
+    int error = event_add(source->event, nullptr) < 0 ? -errno : 0;
     if (error)
         source_drop(&source);
     if (result)
@@ -151,7 +151,7 @@ struct source *source_write(struct loop *loop, int fd, source_ready *ready, void
 
 void source_enable(struct source *source, bool enabled)
 {
-    check((enabled ? event_add(source->event, NULL) : event_del(source->event)) == 0);
+    check((enabled ? event_add(source->event, nullptr) : event_del(source->event)) == 0);
 }
 
 void source_set_priority(struct source *source, int priority)
@@ -171,13 +171,13 @@ void source_drop(struct source **source)
     if (*source) {
         event_free((*source)->event);
         free(*source);
-        *source = NULL;
+        *source = nullptr;
     }
 }
 
 void source_close(struct source **source)
 {
-    AUTO_CLOSE UNUSED int fd = *source ? event_get_fd((*source)->event) : -1;
+    [[maybe_unused]] AUTO_CLOSE int fd = *source ? event_get_fd((*source)->event) : -1;
     source_drop(source);
 }
 
@@ -188,7 +188,7 @@ static void begin_step(struct timer *timer, uint64_t us)
     check(event_add(timer->source->event, &(struct timeval){ (time_t)(us / SECOND), (long)(us % SECOND) }) == 0);
 }
 
-static void on_step(void *context, UNUSED int fd)
+static void on_step(void *context, int)
 {
     struct timer *timer = context;
     uint64_t elapsed = monotonic_us() - timer->step_start_us;
@@ -231,7 +231,7 @@ static void on_signal(void *context, int fd)
 void signal_reader_start(struct signal_reader *reader, struct loop *loop, const sigset_t *signals)
 {
     int fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    must(fd < 0 ? -errno : source_read(loop, NULL, fd, on_signal, reader));
+    must(fd < 0 ? -errno : source_read(loop, nullptr, fd, on_signal, reader));
 }
 
 void signal_reader_add(struct signal_reader *reader, struct loop *loop, int signal)

@@ -40,17 +40,17 @@ void *message_unpack(const ProtobufCMessageDescriptor *type, ProtobufCAllocator 
     if (!message || !has_field_zero(message))
         return message;
     message_free(message);
-    return NULL;
+    return nullptr;
 }
 
 void *message_copy(const void *message)
 {
     if (!message)
-        return NULL;
-    struct buffer packed = { 0 };
+        return nullptr;
+    struct buffer packed = {};
     message_pack(message, &packed);
     const ProtobufCMessage *base = message;
-    void *copy = protobuf_c_message_unpack(base->descriptor, NULL, packed.size, packed.data);
+    void *copy = protobuf_c_message_unpack(base->descriptor, nullptr, packed.size, packed.data);
     buffer_free(&packed);
     if (!copy)
         abort();
@@ -60,7 +60,7 @@ void *message_copy(const void *message)
 void message_free(void *message)
 {
     if (message)
-        protobuf_c_message_free_unpacked(message, NULL);
+        protobuf_c_message_free_unpacked(message, nullptr);
 }
 
 void message_free_indirect(void *pointer_to_message)
@@ -108,7 +108,7 @@ char **block_words(ProtobufCBinaryData block, size_t free_slots)
 
 uint32_t *node_ranks(const Node *node, size_t *count)
 {
-    uint32_t *ranks = NULL;
+    uint32_t *ranks = nullptr;
     *count = 0;
     for (size_t i = 0; i < node->n_ranks; i++) {
         const RankSpan *span = node->ranks[i];

@@ -73,7 +73,7 @@ void poller_close(struct poller *poller, struct polled *polled)
     close_fd(&polled->fd);
     for (int i = 0; i < poller->batch_size; i++)
         if (poller->batch[i].data.ptr == polled)
-            poller->batch[i].data.ptr = NULL;
+            poller->batch[i].data.ptr = nullptr;
 }
 
 void poller_pause(struct poller *poller, bool paused)

@@ -48,7 +48,7 @@ static int thread_stat(pid_t pid, struct process_stat *stat, bool *has_left)
 
     *stat = (struct process_stat){ .state = at[2] };
     memcpy(stat->command, name + 1, MIN((size_t)(at - name - 1), sizeof stat->command - 1));
-    uint64_t field[STAT_EXIT_CODE + 1] = { 0 };
+    uint64_t field[STAT_EXIT_CODE + 1] = {};
     at += 3;
     for (size_t i = STAT_PARENT; i < COUNT_OF(field); i++)
         field[i] = strtoull(at, &at, 10);
@@ -116,7 +116,7 @@ static void append_children(pid_t pid, pid_t **list, size_t *count)
 
 void read_pids(int directory_fd, const char *path, pid_t **list, size_t *count)
 {
-    struct buffer text = { 0 };
+    struct buffer text = {};
     if (read_file(directory_fd, path, SIZE_MAX / 2, &text) == 0) {
         char *at = (char *)text.data;
         for (char *start = at;; start = at) {
@@ -132,7 +132,7 @@ void read_pids(int directory_fd, const char *path, pid_t **list, size_t *count)
 
 pid_t *process_children(pid_t pid, size_t *count)
 {
-    pid_t *list = NULL;
+    pid_t *list = nullptr;
     *count = 0;
     append_children(pid, &list, count);
     return list;
@@ -160,11 +160,11 @@ void process_kill_children(bool (*spared)(void *context, pid_t pid), void *conte
                 continue;
             killed++;
             kill(children[i], SIGKILL);
-            waitpid(children[i], NULL, WNOHANG);
+            waitpid(children[i], nullptr, WNOHANG);
         }
         if (!killed)
             return;
-        sigtimedwait(&child_ended, NULL, &(struct timespec){ .tv_nsec = 2000000 });
+        sigtimedwait(&child_ended, nullptr, &(struct timespec){ .tv_nsec = 2000000 });
     }
 }
 
@@ -227,7 +227,7 @@ bool process_alive(const struct process *process)
 int process_signal(const struct process *process, int signal)
 {
     if (process->pid && process->pidfd >= 0)
-        return syscall(SYS_pidfd_send_signal, process->pidfd, signal, NULL, 0) < 0 ? -errno : 0;
+        return syscall(SYS_pidfd_send_signal, process->pidfd, signal, nullptr, 0) < 0 ? -errno : 0;
     if (!process_alive(process))
         return -ESRCH;
     return kill(process->pid, signal) < 0 ? -errno : 0;
@@ -239,7 +239,7 @@ int process_copy_descriptor(const struct process *process, int number)
     return fd < 0 ? -errno : fd;
 }
 
-static void on_ended(void *context, UNUSED int fd)
+static void on_ended(void *context, int)
 {
     struct process *process = context;
     stop_watching(process);
@@ -279,7 +279,7 @@ bool process_exit_status(const struct process *process, int *wait_status)
     }
 
     /* The first version of struct pidfd_info. */
-    enum { INFO_EXIT = 1 << 3 };
+    constexpr int INFO_EXIT = 1 << 3;
     struct {
         uint64_t mask, cgroup;
         uint32_t ids[11];

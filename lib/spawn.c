@@ -14,7 +14,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size)
 #endif
 
-enum { CHILD_STACK_SIZE = 64 << 10 };
+constexpr int CHILD_STACK_SIZE = 64 << 10;
 
 /* Older systems' headers lack these. */
 #define INTO_CGROUP UINT64_C(0x200000000)
@@ -44,7 +44,8 @@ static int run_child(void *argument)
 }
 
 /* glibc has no wrapper for clone3, and syscall() cannot return on another stack. */
-static long clone_into_cgroup(UNUSED int cgroup_fd, UNUSED char *stack, UNUSED struct start *start)
+static long clone_into_cgroup([[maybe_unused]] int cgroup_fd, [[maybe_unused]] char *stack,
+                              [[maybe_unused]] struct start *start)
 {
 #ifdef __x86_64__
     struct clone_arguments arguments = { .flags = CLONE_VM | CLONE_VFORK | CLONE_FILES | INTO_CGROUP,
@@ -81,13 +82,13 @@ pid_t process_fork_sibling(int cgroup_fd, bool *in_cgroup)
     long pid = cgroup_fd < 0 ? 0 : syscall(SYS_clone3, &arguments, sizeof arguments);
     *in_cgroup = cgroup_fd >= 0 && !(pid < 0 && cannot_clone_into_cgroup(-errno));
     if (!*in_cgroup)
-        pid = syscall(SYS_clone, CLONE_PARENT, NULL, NULL, NULL, NULL);
+        pid = syscall(SYS_clone, CLONE_PARENT, nullptr, nullptr, nullptr, nullptr);
     return pid < 0 ? -errno : (pid_t)pid;
 }
 
 pid_t process_spawn_up_to(int last_fd, int cgroup_fd, int (*child)(void *context), void *context)
 {
-    _Alignas(16) char stack[CHILD_STACK_SIZE];
+    alignas(16) char stack[CHILD_STACK_SIZE];
     struct start start = { .child = child, .context = context, .cgroup_fd = -1, .last_fd = last_fd };
     long pid = cgroup_fd < 0 ? -ENOSYS : clone_into_cgroup(cgroup_fd, stack, &start);
     if (cannot_clone_into_cgroup(pid)) {
@@ -98,7 +99,7 @@ pid_t process_spawn_up_to(int last_fd, int cgroup_fd, int (*child)(void *context
     /* The child's frames never returned, so their red zones are still marked. */
     ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack);
     if (start.error)
-        waitpid((pid_t)pid, NULL, 0);
+        waitpid((pid_t)pid, nullptr, 0);
     return start.error ?: (pid_t)pid;
 }
 

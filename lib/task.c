@@ -32,14 +32,14 @@ static size_t idle_places = IDLE_THREADS;
 /* A fork has none of them. */
 static void forget_idle_threads(void)
 {
-    pthread_mutex_init(&idle_lock, NULL);
+    pthread_mutex_init(&idle_lock, nullptr);
     SLIST_INIT(&idle_threads);
     idle_places = IDLE_THREADS;
 }
 
-__attribute__((constructor)) static void prepare_for_forks(void)
+[[gnu::constructor]] static void prepare_for_forks(void)
 {
-    pthread_atfork(NULL, NULL, forget_idle_threads);
+    pthread_atfork(nullptr, nullptr, forget_idle_threads);
 }
 
 static bool become_idle(struct idle_thread *thread)
@@ -81,7 +81,7 @@ static void *run_tasks(void *first)
         bool kept = become_idle(&self);
         eventfd_write(task->finished_fd, 1);
         if (!kept)
-            return NULL;
+            return nullptr;
         while (sem_wait(&self.assigned) < 0)
             continue;
     }
@@ -94,7 +94,7 @@ static void task_free(struct task *task)
     free(task);
 }
 
-static void on_task_finished(void *context, UNUSED int fd)
+static void on_task_finished(void *context, int)
 {
     struct task *task = context;
     task->done(task->context);
@@ -110,7 +110,7 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);
     return -error;
 }

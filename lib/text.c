@@ -103,7 +103,7 @@ char *format_ranks(const uint32_t *ranks, size_t count, size_t max_ranges)
     AUTO_FREE uint32_t *sorted = xmemdup(ranks, count * sizeof *ranks);
     sort_ranks(sorted, count);
 
-    struct buffer text = { 0 };
+    struct buffer text = {};
     for (size_t first = 0, last, ranges = 0; first < count; first = last + 1, ranges++) {
         if (max_ranges && ranges == max_ranges) {
             buffer_append(&text, ",...", 4);

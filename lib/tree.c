@@ -39,7 +39,7 @@ struct tree *tree_new(struct loop *loop, const Launch *launch, const Node *own_n
 void tree_contribute(struct tree *tree, const Up *up)
 {
     if (up->body_case == UP__BODY_BARRIER)
-        barrier_join(tree, NULL, up->barrier);
+        barrier_join(tree, nullptr, up->barrier);
     else if (up->body_case == UP__BODY_READY && --tree->not_ready == 0)
         tree->events->message(tree->context, UP(READY, ready, &nothing));
     else if (up->body_case == UP__BODY_DRAINED && --tree->not_drained == 0)
@@ -72,8 +72,8 @@ static void close_branch(struct branch *branch)
     timer_stop(&branch->patience);
     liveness_stop(&branch->liveness);
     link_free(branch->link);
-    branch->dial = NULL;
-    branch->link = NULL;
+    branch->dial = nullptr;
+    branch->link = nullptr;
     branch->joining = false;
 }
 
@@ -123,9 +123,9 @@ static void on_output(void *context, const struct bulk *bulk)
     branch->tree->events->output(branch->tree->context, branch, bulk);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
-    lose_branch(context, NULL, false);
+    lose_branch(context, nullptr, false);
 }
 
 static const struct link_reader child_reader = { &up__descriptor, TREE_MAX_FRAME, on_message, on_output, on_closed };
@@ -143,7 +143,7 @@ static void on_silence(void *context, enum silence silence)
     AUTO_FREE char *silent = format_duration(SILENCE_NOTICE);
     AUTO_FREE char *timeout = format_duration(branch->tree->launch->node_timeout_us);
     if (silence == SILENCE_TOO_LONG)
-        lose_branch(branch, NULL, true);
+        lose_branch(branch, nullptr, true);
     else if (silence == SILENCE_OVER)
         tell(branch, xasprintf("%s can be reached again", host));
     else
@@ -155,7 +155,7 @@ void branch_join(void *context, struct link *link, const char *boot_id, const Re
 {
     struct branch *branch = context;
     struct tree *tree = branch->tree;
-    branch->dial = NULL;
+    branch->dial = nullptr;
     if (!branch->joining) { /* it has been called off */
         link_free(link);
         return;
@@ -287,7 +287,7 @@ static void send_to_branches(struct tree *tree, const Down *down)
         if (branch->link && (farewell || outcome || !branch->drained))
             link_send(branch->link, down);
         else if (branch->joining && down->body_case == DOWN__BODY_STOP)
-            lose_branch(branch, NULL, false);
+            lose_branch(branch, nullptr, false);
     }
 }
 

@@ -61,7 +61,7 @@ char *xstrdup(const char *text)
 
 void *xmemdup(const void *data, size_t size)
 {
-    void *copy = xrealloc(NULL, size, 1);
+    void *copy = xrealloc(nullptr, size, 1);
     return size ? memcpy(copy, data, size) : copy;
 }
 
@@ -72,12 +72,12 @@ char *xasprintf(const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return allocated(length < 0 ? NULL : text);
+    return allocated(length < 0 ? nullptr : text);
 }
 
 static uint8_t *buffer_start(const struct buffer *buffer)
 {
-    return buffer->data ? buffer->data - buffer->consumed : NULL;
+    return buffer->data ? buffer->data - buffer->consumed : nullptr;
 }
 
 uint8_t *buffer_reserve(struct buffer *buffer, size_t more)
@@ -120,7 +120,7 @@ void buffer_consume(struct buffer *buffer, size_t size)
 void buffer_free(struct buffer *buffer)
 {
     free(buffer_start(buffer));
-    *buffer = (struct buffer){ 0 };
+    *buffer = (struct buffer){};
 }
 
 ssize_t read_text(char *text, size_t capacity, const char *path_format, ...)
@@ -243,7 +243,7 @@ uint64_t realtime_us(void)
 
 const char *own_host(void)
 {
-    static __thread char name[HOST_NAME_MAX + 1];
+    static thread_local char name[HOST_NAME_MAX + 1];
     gethostname(name, sizeof name - 1);
     return name;
 }

@@ -40,10 +40,10 @@ void variables_add(void **set, const char *variable)
 const char *variables_find(void *const *set, const char *variable)
 {
     const char **place = (const char **)tfind(variable, set, compare_variables);
-    return place ? *place : NULL;
+    return place ? *place : nullptr;
 }
 
-static void leave(UNUSED void *variable)
+static void leave(void *)
 {
 }
 

@@ -48,7 +48,7 @@ static void on_reply(void *context, const Reply *reply)
         kept->refusal = refusal_new(REFUSAL__REASON__PROTOCOL, "install the same release of hydrad on every node",
                                     "its hydrad gave an answer that this hydractl does not understand");
     }
-    question->answer->refusal = kept->body_case == REPLY__BODY_REFUSAL ? kept->refusal : NULL;
+    question->answer->refusal = kept->body_case == REPLY__BODY_REFUSAL ? kept->refusal : nullptr;
     question->answer->answered_us = realtime_us();
     if (++round->answered == round->count)
         loop_exit(round->loop);
@@ -60,7 +60,7 @@ static void ask_next(struct round *round)
 {
     struct question *question = &round->questions[round->asked++];
     question->answer->asked_us = realtime_us();
-    call_start(round->loop, &round->network, round->local ? NULL : question->answer->host, round->request,
+    call_start(round->loop, &round->network, round->local ? nullptr : question->answer->host, round->request,
                TIMEOUT + extra_wait(round->request), on_reply, question);
 }
 
@@ -97,7 +97,7 @@ void answers_free(struct answers *answers)
 
 size_t tell_refusals(const struct answers *answers)
 {
-    AUTO_FOLD struct fold fold = { 0 };
+    AUTO_FOLD struct fold fold = {};
     size_t count = 0;
     for (size_t i = 0; i < answers->count; i++) {
         const Refusal *refusal = answers->list[i].refusal;

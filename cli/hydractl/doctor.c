@@ -54,7 +54,7 @@ static void judge_check(const struct visit *visit, const char *check, enum sever
 
 static char *unless_ok(const char *health)
 {
-    return strcmp(health, "ok") == 0 ? NULL : xstrdup(health);
+    return strcmp(health, "ok") == 0 ? nullptr : xstrdup(health);
 }
 
 /* Its clock was read at some time between our question and its answer. */
@@ -62,7 +62,7 @@ static char *skew_of(const struct answer *answer, uint64_t clock_us)
 {
     bool ahead = clock_us > answer->answered_us + MAX_SKEW;
     if (!ahead && clock_us + MAX_SKEW >= answer->asked_us)
-        return NULL;
+        return nullptr;
     uint64_t skew_us = ahead ? clock_us - answer->answered_us : answer->asked_us - clock_us;
     AUTO_FREE char *skew = format_duration(skew_us / SECOND * SECOND);
     return xasprintf("its clock is %s %s that of %s; MUNGE refuses at 5 min", skew, ahead ? "ahead of" : "behind",
@@ -76,7 +76,7 @@ static char *low_limit(const Setup *setup)
         return xasprintf("remote ranks can lock only %s of memory, which is too little for RDMA", locked);
     if (setup->open_files < ENOUGH_OPEN_FILES)
         return xasprintf("hydrad and remote ranks can open only %" PRIu64 " files", setup->open_files);
-    return NULL;
+    return nullptr;
 }
 
 static void check_setup(const struct visit *visit, const Setup *setup, bool has_scheduler)
@@ -85,7 +85,8 @@ static void check_setup(const struct visit *visit, const Setup *setup, bool has_
                 "keep the clocks in step, for example with chrony");
     judge_check(visit, "limits", NOTE, low_limit(setup),
                 "start hydrad from its unit, which sets LimitMEMLOCK=infinity and LimitNOFILE");
-    judge_check(visit, "configuration", PROBLEM, *setup->bad_configuration ? xstrdup(setup->bad_configuration) : NULL,
+    judge_check(visit, "configuration", PROBLEM,
+                *setup->bad_configuration ? xstrdup(setup->bad_configuration) : nullptr,
                 "mend that and run hydractl reload; until then hydrad would not start again");
     if (!setup->heard_of_jobs && has_scheduler)
         judge_check(visit, "scheduler", NOTE, xstrdup("the scheduler has not yet told hydrad of any job"),
@@ -95,19 +96,19 @@ static void check_setup(const struct visit *visit, const Setup *setup, bool has_
                     xstrdup("only root can launch there: no scheduler has told of a job, and allow_groups is empty"),
                     "set up the scheduler's plugin, or name a group in allow_groups in hydrad.conf");
     else
-        judge_check(visit, "scheduler", FINE, NULL, "");
+        judge_check(visit, "scheduler", FINE, nullptr, "");
 }
 
 static void check_node(const struct visit *visit, bool has_scheduler)
 {
     const Status *status = visit->status;
-    judge_check(visit, "hydrad", FINE, NULL, "");
+    judge_check(visit, "hydrad", FINE, nullptr, "");
     judge_check(visit, "munge", PROBLEM, unless_ok(status->munge),
                 "systemctl enable --now munge, with the same key on every node");
     judge_check(visit, "version", NOTE,
                 strcmp(status->version, PACKAGE_VERSION) != 0
                     ? xasprintf("hydrad is %s, and this hydractl " PACKAGE_VERSION, status->version)
-                    : NULL,
+                    : nullptr,
                 "install one release everywhere, and restart hydrad");
     judge_check(visit, "cgroups", NOTE, unless_ok(status->cgroups),
                 "boot with systemd.unified_cgroup_hierarchy=1, and start hydrad from its unit");
@@ -115,7 +116,7 @@ static void check_node(const struct visit *visit, bool has_scheduler)
         visit, "bpf", NOTE, unless_ok(status->bpf),
         "to learn who sends signals, run a hydrad built with libbpf as root, with bpf = yes and a kernel with BTF");
     judge_check(visit, "records", PROBLEM, unless_ok(status->records), "make room in hydrad's state directory");
-    judge_check(visit, "drain", NOTE, status->drain ? xasprintf("it is drained: %s", status->drain->reason) : NULL,
+    judge_check(visit, "drain", NOTE, status->drain ? xasprintf("it is drained: %s", status->drain->reason) : nullptr,
                 "hydractl resume, once that is over");
     if (status->setup)
         check_setup(visit, status->setup, has_scheduler);
@@ -176,9 +177,9 @@ static void tell_finding(struct table *table, const struct alike *alike, bool js
 int verb_doctor(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, 0, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 0, nullptr, nullptr, nullptr);
     AUTO_ANSWERS struct answers answers = ask_status(&command.hosts);
-    AUTO_FOLD struct fold findings = { 0 };
+    AUTO_FOLD struct fold findings = {};
     bool has_scheduler = check_schedulers(&findings);
     for (const struct answer *answer = answers.list; answer < answers.list + answers.count; answer++) {
         if (answer->refusal) {

@@ -27,22 +27,22 @@ static char *match(const char *line, const char *pattern)
         abort();
     bool matches = regexec(&regex, line, COUNT_OF(parts), parts, 0) == 0;
     regfree(&regex);
-    return matches ? xasprintf("%.*s", (int)(parts[1].rm_eo - parts[1].rm_so), line + parts[1].rm_so) : NULL;
+    return matches ? xasprintf("%.*s", (int)(parts[1].rm_eo - parts[1].rm_so), line + parts[1].rm_so) : nullptr;
 }
 
 /* The first group of the last line that matches, in a file of Slurm's or in those that it includes. */
 static char *find_setting(const char *path, const char *pattern, int depth) // NOLINT(misc-no-recursion)
 {
-    struct buffer text = { 0 };
-    char *found = NULL;
-    char *rest = read_file(AT_FDCWD, path, MAX_FILE_SIZE, &text) == 0 ? (char *)text.data : NULL;
+    struct buffer text = {};
+    char *found = nullptr;
+    char *rest = read_file(AT_FDCWD, path, MAX_FILE_SIZE, &text) == 0 ? (char *)text.data : nullptr;
     for (char *line; (line = strsep(&rest, "\n"));) {
         line[strcspn(line, "#")] = '\0';
         char *value = match(line, pattern);
-        AUTO_FREE char *included = depth < MAX_INCLUDE_DEPTH ? match(line, "^\\s*include\\s+(\\S+)") : NULL;
-        AUTO_FREE char *wildcard = included ? beside(path, included) : NULL;
-        glob_t files = { 0 };
-        if (wildcard && glob(wildcard, 0, NULL, &files) == 0)
+        AUTO_FREE char *included = depth < MAX_INCLUDE_DEPTH ? match(line, "^\\s*include\\s+(\\S+)") : nullptr;
+        AUTO_FREE char *wildcard = included ? beside(path, included) : nullptr;
+        glob_t files = {};
+        if (wildcard && glob(wildcard, 0, nullptr, &files) == 0)
             for (size_t i = 0; i < files.gl_pathc && !value; i++)
                 value = find_setting(files.gl_pathv[i], pattern, depth + 1);
         globfree(&files);

@@ -55,7 +55,7 @@ static int compare_times(const void *a, const void *b)
 /* Each of a run's nodes has the same words for its end, and each drained node the same reason. */
 static void print_past(const struct answers *answers, bool json)
 {
-    AUTO_FREE struct sighted *all = NULL;
+    AUTO_FREE struct sighted *all = nullptr;
     size_t count = 0;
     for (const struct answer *answer = answers->list; answer < answers->list + answers->count; answer++)
         for (size_t i = 0; !answer->refusal && i < answer->reply->events->n_events; i++)
@@ -63,7 +63,7 @@ static void print_past(const struct answers *answers, bool json)
     if (count)
         qsort(all, count, sizeof *all, compare_times);
     for (size_t first = 0, alike; first < count; first += alike) {
-        AUTO_FOLD struct fold hosts = { 0 };
+        AUTO_FOLD struct fold hosts = {};
         const Event *event = all[first].event;
         fold_add(&hosts, "", all[first].host);
         for (alike = 1; !json && first + alike < count; alike++) {
@@ -113,7 +113,7 @@ static void ask_source(void *context)
     EventsRequest request = EVENTS_REQUEST__INIT;
     request.after_us = source->after_us;
     request.wait = !source->away;
-    call_start(source->loop, source->network, source->command->hosts.count ? source->host : NULL,
+    call_start(source->loop, source->network, source->command->hosts.count ? source->host : nullptr,
                REQUEST(EVENTS, events, &request), FOLLOW_TIMEOUT, on_events, source);
 }
 
@@ -136,8 +136,8 @@ static void follow(const struct command *command, const struct answers *past)
 
 int verb_events(int argc, char **argv)
 {
-    static const struct option options[] = { { "follow", no_argument, NULL, 'F' }, { 0 } };
-    const char *follows = NULL;
+    static const struct option options[] = { { "follow", no_argument, nullptr, 'F' }, { 0 } };
+    const char *follows = nullptr;
     AUTO_COMMAND struct command command;
     parse_command(&command, argc, argv, 0, options, take_value, &follows);
     AUTO_ANSWERS struct answers answers =

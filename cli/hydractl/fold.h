@@ -17,7 +17,7 @@ struct fold {
     void *index;
 };
 
-#define AUTO_FOLD __attribute__((cleanup(fold_free)))
+#define AUTO_FOLD [[gnu::cleanup(fold_free)]]
 
 /* Copies `text`; `host` must outlive the fold. */
 struct alike *fold_add(struct fold *fold, const char *host, const char *text);

@@ -16,7 +16,7 @@ struct command {
     int operand_count;
 };
 
-#define AUTO_COMMAND __attribute__((cleanup(command_free)))
+#define AUTO_COMMAND [[gnu::cleanup(command_free)]]
 
 /* Reads -w, --json and --help; `take` gets the verb's `own` options, if it has any. */
 void parse_command(struct command *command, int argc, char **argv, int max_operands, const struct option *own,
@@ -25,8 +25,8 @@ void command_free(struct command *command);
 /* A `take` for a verb with one option: sets a string to its value, or to "" if it has none. */
 void take_value(void *string, int option, const char *value);
 /* One printable line on stderr. */
-void complain(const char *format, ...) PRINTF_LIKE(1);
-void usage_error(const char *format, ...) PRINTF_LIKE(1) __attribute__((noreturn));
+PRINTF_LIKE(1) void complain(const char *format, ...);
+[[noreturn]] PRINTF_LIKE(1) void usage_error(const char *format, ...);
 
 /* A host's reply, which is either a refusal or of the kind expected. */
 struct answer {
@@ -41,7 +41,7 @@ struct answers {
     size_t count;
 };
 
-#define AUTO_ANSWERS __attribute__((cleanup(answers_free)))
+#define AUTO_ANSWERS [[gnu::cleanup(answers_free)]]
 
 /* Asks the hosts in parallel, or with none this node. The answers are in the hosts' order. */
 struct answers ask(const struct hostlist *hosts, const Request *request, Reply__BodyCase expected);

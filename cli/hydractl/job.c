@@ -60,7 +60,7 @@ const char *job_state_name(Job__State state)
 
 static size_t choose(const char *option, const char *value, const char *const *names, size_t count)
 {
-    struct buffer choices = { 0 };
+    struct buffer choices = {};
     for (size_t i = 0; i < count; i++) {
         if (names[i] && strcasecmp(value, names[i]) == 0) {
             buffer_free(&choices);
@@ -210,27 +210,27 @@ static size_t terminate_runs(const struct hostlist *hosts, struct draft *draft)
 int verb_job(int argc, char **argv)
 {
     static const struct option options[] = {
-        { "sched", required_argument, NULL, SCHED },
-        { "id", required_argument, NULL, ID },
-        { "attempt", required_argument, NULL, ATTEMPT },
-        { "state", required_argument, NULL, STATE },
-        { "uid", required_argument, NULL, UID },
-        { "cgroup", required_argument, NULL, CGROUP },
-        { "reason", required_argument, NULL, REASON },
-        { "detail", required_argument, NULL, DETAIL },
-        { "inferred-from", required_argument, NULL, INFERRED_FROM },
-        { "attach", required_argument, NULL, ATTACH },
-        { "join-by-offer", no_argument, NULL, JOIN_BY_OFFER },
-        { "offer", no_argument, NULL, OFFER },
-        { "time-limit", required_argument, NULL, TIME_LIMIT },
-        { "time-used", required_argument, NULL, TIME_USED },
-        { "cputime-limit", required_argument, NULL, CPUTIME_LIMIT },
-        { "memory-limit", required_argument, NULL, MEMORY_LIMIT },
-        { "lease", required_argument, NULL, LEASE },
-        { "inquiry", required_argument, NULL, INQUIRY },
-        { "signal-means", required_argument, NULL, SIGNAL_MEANS },
-        { "terminate", no_argument, NULL, TERMINATE },
-        { "wait", required_argument, NULL, WAIT },
+        { "sched", required_argument, nullptr, SCHED },
+        { "id", required_argument, nullptr, ID },
+        { "attempt", required_argument, nullptr, ATTEMPT },
+        { "state", required_argument, nullptr, STATE },
+        { "uid", required_argument, nullptr, UID },
+        { "cgroup", required_argument, nullptr, CGROUP },
+        { "reason", required_argument, nullptr, REASON },
+        { "detail", required_argument, nullptr, DETAIL },
+        { "inferred-from", required_argument, nullptr, INFERRED_FROM },
+        { "attach", required_argument, nullptr, ATTACH },
+        { "join-by-offer", no_argument, nullptr, JOIN_BY_OFFER },
+        { "offer", no_argument, nullptr, OFFER },
+        { "time-limit", required_argument, nullptr, TIME_LIMIT },
+        { "time-used", required_argument, nullptr, TIME_USED },
+        { "cputime-limit", required_argument, nullptr, CPUTIME_LIMIT },
+        { "memory-limit", required_argument, nullptr, MEMORY_LIMIT },
+        { "lease", required_argument, nullptr, LEASE },
+        { "inquiry", required_argument, nullptr, INQUIRY },
+        { "signal-means", required_argument, nullptr, SIGNAL_MEANS },
+        { "terminate", no_argument, nullptr, TERMINATE },
+        { "wait", required_argument, nullptr, WAIT },
         { 0 },
     };
     struct draft draft = { .job = JOB__INIT, .key = JOB_KEY__INIT, .entry = JOB_ENTRY__INIT };

@@ -24,7 +24,7 @@ static void target_free(struct target *target)
     hostlist_free(&target->hosts);
 }
 
-#define AUTO_TARGET __attribute__((cleanup(target_free)))
+#define AUTO_TARGET [[gnu::cleanup(target_free)]]
 
 static struct answers list_live(const struct hostlist *hosts)
 {
@@ -41,9 +41,9 @@ static bool find_target(struct target *target, const struct command *command, co
     if (prefix && (!length || length > 16 || strspn(prefix, "0123456789abcdefABCDEF") != length))
         usage_error("'%s' is not the start of a run's id, which is 16 hexadecimal digits", prefix);
     AUTO_ANSWERS struct answers answers = list_live(&command->hosts);
-    AUTO_FOLD struct fold runs = { 0 };
+    AUTO_FOLD struct fold runs = {};
     fold_runs(&runs, &answers);
-    const struct alike *found = NULL;
+    const struct alike *found = nullptr;
     for (size_t i = 0; i < runs.count; i++) {
         const struct alike *each = runs.groups[i];
         if (prefix ? strncasecmp(each->text, prefix, length) != 0 : ((ListedRun *)each->data)->uid != geteuid())
@@ -82,7 +82,7 @@ static bool add_sights(Sight *sight, const struct answers *answers)
         if (answer->refusal)
             continue;
         const Outcome *outcome = answer->reply->outcome;
-        AUTO_MESSAGE Sight *part = message_unpack(&sight__descriptor, NULL, outcome->sight.data, outcome->sight.len);
+        AUTO_MESSAGE Sight *part = message_unpack(&sight__descriptor, nullptr, outcome->sight.data, outcome->sight.len);
         if (part)
             sight_add(sight, part);
         if (!part || outcome->too_large)
@@ -96,7 +96,7 @@ static bool add_sights(Sight *sight, const struct answers *answers)
 static int look_at(Sight *sight, const struct command *command, Look__Depth depth)
 {
     AUTO_TARGET struct target target;
-    if (!find_target(&target, command, command->operand_count ? command->operands[0] : NULL))
+    if (!find_target(&target, command, command->operand_count ? command->operands[0] : nullptr))
         return EXIT_FAILURE;
     Look look = LOOK__INIT;
     look.depth = depth;
@@ -145,7 +145,7 @@ static void add_rank(struct table *table, const RankSight *rank)
 int verb_show(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, 1, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 1, nullptr, nullptr, nullptr);
     AUTO_MESSAGE Sight *sight = message_new(&sight__descriptor);
     int status = look_at(sight, &command, LOOK__DEPTH__RANKS);
     struct table table = TABLE("rlrllrrl", "RANK", "HOST", "PID", "CPUS", "STATE", "CPU", "MEMORY", "PMI");
@@ -186,8 +186,8 @@ static void print_place(const Place *place, bool full)
 
 int verb_stacks(int argc, char **argv)
 {
-    static const struct option options[] = { { "full", no_argument, NULL, 'F' }, { 0 } };
-    const char *full = NULL;
+    static const struct option options[] = { { "full", no_argument, nullptr, 'F' }, { 0 } };
+    const char *full = nullptr;
     AUTO_COMMAND struct command command;
     parse_command(&command, argc, argv, 1, options, take_value, &full);
     AUTO_MESSAGE Sight *sight = message_new(&sight__descriptor);
@@ -211,14 +211,14 @@ static void print_done(const struct command *command, const struct target *targe
 int verb_signal(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, 2, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 2, nullptr, nullptr, nullptr);
     if (!command.operand_count)
         usage_error("name a signal, as in: hydractl signal USR1 [RUN]");
     int signal = parse_signal(command.operands[0]);
     if (!signal)
         usage_error("'%s' is not a signal; give one such as USR1 first, and then the run", command.operands[0]);
     AUTO_TARGET struct target target;
-    if (!find_target(&target, &command, command.operand_count > 1 ? command.operands[1] : NULL))
+    if (!find_target(&target, &command, command.operand_count > 1 ? command.operands[1] : nullptr))
         return EXIT_FAILURE;
     target.order.what_case = ORDER__WHAT_SIGNAL;
     target.order.signal = signal;
@@ -253,14 +253,14 @@ static bool await_end(const struct target *target)
 
 int verb_kill(int argc, char **argv)
 {
-    static const struct option options[] = { { "reason", required_argument, NULL, 'R' }, { 0 } };
+    static const struct option options[] = { { "reason", required_argument, nullptr, 'R' }, { 0 } };
     const char *reason = "";
     AUTO_COMMAND struct command command;
     parse_command(&command, argc, argv, 1, options, take_value, &reason);
     if (strlen(reason) > MAX_REASON)
         usage_error("the reason is over %d bytes long; shorten it", MAX_REASON);
     AUTO_TARGET struct target target;
-    if (!find_target(&target, &command, command.operand_count ? command.operands[0] : NULL))
+    if (!find_target(&target, &command, command.operand_count ? command.operands[0] : nullptr))
         return EXIT_FAILURE;
     target.order.what_case = ORDER__WHAT_KILL;
     target.order.kill = (char *)reason;

@@ -41,7 +41,7 @@ static const char help[] =
 
 static void print_line(const char *format, va_list arguments, const char *ending)
 {
-    AUTO_FREE char *text = NULL;
+    AUTO_FREE char *text = nullptr;
     if (vasprintf(&text, format, arguments) < 0)
         abort();
     AUTO_FREE char *line = printable(text);
@@ -90,11 +90,11 @@ static void add_hosts(struct hostlist *hosts, const char *text)
 void parse_command(struct command *command, int argc, char **argv, int max_operands, const struct option *own,
                    void (*take)(void *context, int option, const char *value), void *context)
 {
-    struct option options[32] = { { "json", no_argument, NULL, 'j' }, { "help", no_argument, NULL, 'h' } };
+    struct option options[32] = { { "json", no_argument, nullptr, 'j' }, { "help", no_argument, nullptr, 'h' } };
     for (size_t i = 0; own && own[i].name; i++)
         options[i + 2] = own[i];
-    *command = (struct command){ 0 };
-    for (int option; (option = getopt_long(argc, argv, ":hw:", options, NULL)) != -1;) {
+    *command = (struct command){};
+    for (int option; (option = getopt_long(argc, argv, ":hw:", options, nullptr)) != -1;) {
         if (option == 'h')
             print_and_exit(help);
         else if (option == 'j')
@@ -121,7 +121,7 @@ void command_free(struct command *command)
     hostlist_free(&command->hosts);
 }
 
-void take_value(void *string, UNUSED int option, const char *value)
+void take_value(void *string, int, const char *value)
 {
     *(const char **)string = value ?: "";
 }

@@ -65,8 +65,8 @@ static void print_latency(const struct output *output, const Metrics *metrics)
         sample(output, "_bucket", "le", bound, count_at(metrics->latency_counts, metrics->n_latency_counts, i));
     }
     sample(output, "_bucket", "le", "+Inf", all);
-    sample(output, "_sum", NULL, NULL, (double)metrics->latency_sum_us / SECOND);
-    sample(output, "_count", NULL, NULL, all);
+    sample(output, "_sum", nullptr, nullptr, (double)metrics->latency_sum_us / SECOND);
+    sample(output, "_count", nullptr, nullptr, all);
 }
 
 enum figure { UP, START_TIME, DRAINED, LIVE_RUNS, LIVE_RANKS, RUNS, UNJUDGED, FAULTS, CAUSES, REFUSALS, LATENCY };
@@ -75,15 +75,15 @@ static const struct {
     const char *name, *type, *help;
     void (*print)(const struct output *output, const Metrics *metrics); /* NULL for a single number */
 } families[] = {
-    [UP] = { "hydrad_up", "gauge", "Whether hydrad answered.", NULL },
-    [START_TIME] = { "hydrad_start_time_seconds", "gauge", "When hydrad started, and its counters with it.", NULL },
-    [DRAINED] = { "hydrad_drained", "gauge", "Whether the node is drained.", NULL },
-    [LIVE_RUNS] = { "hydrad_live_runs", "gauge", "Runs on the node.", NULL },
-    [LIVE_RANKS] = { "hydrad_live_ranks", "gauge", "Their ranks on the node.", NULL },
-    [RUNS] = { "hydrad_runs_total", "counter", "Runs that have started on the node.", NULL },
-    [UNJUDGED] = { "hydrad_runs_lost_total", "counter", "Runs that ended on the node before a verdict came.", NULL },
+    [UP] = { "hydrad_up", "gauge", "Whether hydrad answered.", nullptr },
+    [START_TIME] = { "hydrad_start_time_seconds", "gauge", "When hydrad started, and its counters with it.", nullptr },
+    [DRAINED] = { "hydrad_drained", "gauge", "Whether the node is drained.", nullptr },
+    [LIVE_RUNS] = { "hydrad_live_runs", "gauge", "Runs on the node.", nullptr },
+    [LIVE_RANKS] = { "hydrad_live_ranks", "gauge", "Their ranks on the node.", nullptr },
+    [RUNS] = { "hydrad_runs_total", "counter", "Runs that have started on the node.", nullptr },
+    [UNJUDGED] = { "hydrad_runs_lost_total", "counter", "Runs that ended on the node before a verdict came.", nullptr },
     [FAULTS] = { "hydrad_hardware_failures_total", "counter",
-                 "Runs lost to a hardware error that this node's kernel logged.", NULL },
+                 "Runs lost to a hardware error that this node's kernel logged.", nullptr },
     [CAUSES] = { "hydrad_verdicts_total", "counter", "Users' verdicts on runs that had the node, by cause.",
                  print_causes },
     [REFUSALS] = { "hydrad_refusals_total", "counter", "Launches and callers refused, by reason.", print_refusals },
@@ -102,7 +102,7 @@ static void print_family(const struct output *output, enum figure figure, const 
                                  [UNJUDGED] = metrics->unjudged,
                                  [FAULTS] = metrics->hardware_failures };
     if (figure < COUNT_OF(numbers))
-        sample(output, "", NULL, NULL, (double)numbers[figure]);
+        sample(output, "", nullptr, nullptr, (double)numbers[figure]);
     else
         families[figure].print(output, metrics);
 }
@@ -110,7 +110,7 @@ static void print_family(const struct output *output, enum figure figure, const 
 int verb_metrics(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, 0, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 0, nullptr, nullptr, nullptr);
     AUTO_ANSWERS struct answers answers =
         ask(&command.hosts, REQUEST(METRICS, metrics, &(StatusRequest)STATUS_REQUEST__INIT), REPLY__BODY_METRICS);
     for (enum figure figure = UP; figure < COUNT_OF(families); figure++) {
@@ -122,7 +122,7 @@ int verb_metrics(int argc, char **argv)
             if (!answer->refusal)
                 print_family(&output, figure, answer->reply->metrics);
             else if (figure == UP)
-                sample(&output, "", NULL, NULL, 0);
+                sample(&output, "", nullptr, nullptr, 0);
         }
     }
     return finish_answers(&command, &answers);

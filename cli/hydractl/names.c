@@ -18,14 +18,14 @@ static struct {
     bool stalled; /* the thread still has the rest */
 } lookup;
 
-static void *look_up(UNUSED void *unused)
+static void *look_up(void *)
 {
     char room[16384];
     struct passwd user, *found;
     lookup.thread_id = (pid_t)syscall(SYS_gettid);
     getpwuid_r(lookup.uid, &user, room, sizeof room, &found);
-    lookup.name = found ? xstrdup(user.pw_name) : NULL;
-    return NULL;
+    lookup.name = found ? xstrdup(user.pw_name) : nullptr;
+    return nullptr;
 }
 
 /* NULL if there is none, and from the time that the name service has stalled: that is when operators need answers. */
@@ -33,21 +33,21 @@ static char *find_user_name(uid_t uid)
 {
     pthread_t thread;
     if (lookup.stalled)
-        return NULL;
+        return nullptr;
     lookup.uid = uid;
     lookup.thread_id = 0;
-    if (thread_start(&thread, look_up, NULL) < 0)
-        return NULL;
+    if (thread_start(&thread, look_up, nullptr) < 0)
+        return nullptr;
     while (!lookup.stalled) {
         uint64_t end = realtime_us() + LOOKUP_PATIENCE;
-        if (pthread_timedjoin_np(thread, NULL,
+        if (pthread_timedjoin_np(thread, nullptr,
                                  &(struct timespec){ (time_t)(end / SECOND), (long)(end % SECOND * 1000) }) == 0)
             return lookup.name;
         /* One that only waits for a CPU or the disk is given more time. */
         struct process_stat stat;
         lookup.stalled = lookup.thread_id && process_stat(lookup.thread_id, &stat) == 0 && stat.state == 'S';
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Runs of one user come in streaks, and a look-up may cross the network. */

@@ -21,8 +21,8 @@ static int set_drain(const struct command *command, char *reason)
 int verb_drain(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, INT_MAX, NULL, NULL, NULL);
-    AUTO_FREE char *reason = NULL;
+    parse_command(&command, argc, argv, INT_MAX, nullptr, nullptr, nullptr);
+    AUTO_FREE char *reason = nullptr;
     size_t size;
     if (argz_create(command.operands, &reason, &size) != 0)
         abort();
@@ -35,17 +35,17 @@ int verb_drain(int argc, char **argv)
 int verb_resume(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, 0, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 0, nullptr, nullptr, nullptr);
     return set_drain(&command, "");
 }
 
 int verb_reload(int argc, char **argv)
 {
     AUTO_COMMAND struct command command;
-    parse_command(&command, argc, argv, 0, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 0, nullptr, nullptr, nullptr);
     AUTO_ANSWERS struct answers answers =
         ask(&command.hosts, REQUEST(RELOAD, reload, &(StatusRequest)STATUS_REQUEST__INIT), REPLY__BODY_RELOADED);
-    AUTO_FOLD struct fold keys = { 0 };
+    AUTO_FOLD struct fold keys = {};
     for (const struct answer *answer = answers.list; answer < answers.list + answers.count; answer++) {
         if (answer->refusal)
             continue;

@@ -13,7 +13,7 @@ static void leave(void *loop)
 static void on_reply(void *loop, const Reply *reply)
 {
     static struct process shepherd;
-    const Taken *taken = reply->body_case == REPLY__BODY_TAKEN ? reply->taken : NULL;
+    const Taken *taken = reply->body_case == REPLY__BODY_TAKEN ? reply->taken : nullptr;
     if (taken && taken->shepherd_pid &&
         process_open(&shepherd, (pid_t)taken->shepherd_pid, taken->shepherd_start_time) == 0)
         process_watch(&shepherd, loop, leave, loop);
@@ -26,7 +26,7 @@ int offer_place(JobKey *job)
 {
     struct loop *loop;
     loop = loop_new();
-    call_start(loop, &(Network)NETWORK__INIT, NULL, REQUEST(OFFER, offer, job), 2 * OFFER_LIFETIME, on_reply, loop);
+    call_start(loop, &(Network)NETWORK__INIT, nullptr, REQUEST(OFFER, offer, job), 2 * OFFER_LIFETIME, on_reply, loop);
     loop_run(loop);
     return EXIT_SUCCESS;
 }

@@ -16,11 +16,11 @@
 #define MAX_BLAMED_HOSTS 64
 
 static const struct option filter_options[] = {
-    { "user", required_argument, NULL, 'U' },  { "job", required_argument, NULL, 'J' },
-    { "cause", required_argument, NULL, 'C' }, { "since", required_argument, NULL, 'S' },
-    { "until", required_argument, NULL, 'T' }, { "limit", required_argument, NULL, 'N' },
-    { "live", no_argument, NULL, 'L' },        { "past", no_argument, NULL, 'P' },
-    { "failed", no_argument, NULL, 'F' },      { 0 }
+    { "user", required_argument, nullptr, 'U' },  { "job", required_argument, nullptr, 'J' },
+    { "cause", required_argument, nullptr, 'C' }, { "since", required_argument, nullptr, 'S' },
+    { "until", required_argument, nullptr, 'T' }, { "limit", required_argument, nullptr, 'N' },
+    { "live", no_argument, nullptr, 'L' },        { "past", no_argument, nullptr, 'P' },
+    { "failed", no_argument, nullptr, 'F' },      { 0 }
 };
 
 static Cause__Kind cause_or_refuse(const char *text)
@@ -160,7 +160,7 @@ int verb_runs(int argc, char **argv)
     if (!filter.live && !filter.past)
         filter.live = filter.past = true;
     AUTO_ANSWERS struct answers answers = ask(&command.hosts, REQUEST(LIST, list, &filter), REPLY__BODY_LIST);
-    AUTO_FOLD struct fold runs = { 0 };
+    AUTO_FOLD struct fold runs = {};
     bool more = fold_runs(&runs, &answers);
 
     struct table table =
@@ -222,10 +222,10 @@ static void tally_faults(struct fold *hosts, const struct answers *answers, stru
 /* Any other failure counts against the hosts that its verdict names, not against all that the run had. */
 static void tally_failure(struct fold *hosts, const ListedRun *run)
 {
-    struct hostlist named = { 0 };
+    struct hostlist named = {};
     /* An interruption names the rank that happened to die of it first. */
     const char *hosts_named = run->cause == CAUSE__KIND__INTERRUPTED ? "" : run->cause_host;
-    AUTO_FREE char *problem = *hosts_named ? hostlist_expand(&named, hosts_named) : NULL;
+    AUTO_FREE char *problem = *hosts_named ? hostlist_expand(&named, hosts_named) : nullptr;
     if (problem || !named.count || named.count > MAX_BLAMED_HOSTS)
         blame(hosts, problem ? "" : hosts_named, run, false);
     else
@@ -293,7 +293,7 @@ int verb_failures(int argc, char **argv)
     if (!filter.since_us && !filter.until_us)
         filter.since_us = realtime_us() - FAILURES_PERIOD;
     AUTO_ANSWERS struct answers answers = ask(&command.hosts, REQUEST(LIST, list, &filter), REPLY__BODY_LIST);
-    AUTO_FOLD struct fold runs = { 0 }, hosts = { 0 }, counted = { 0 };
+    AUTO_FOLD struct fold runs = {}, hosts = {}, counted = {};
     bool more = fold_runs(&runs, &answers);
     tally_faults(&hosts, &answers, &counted);
     for (size_t i = 0; i < runs.count; i++)

@@ -74,7 +74,7 @@ static struct total *total_for(struct fold *fold, const char *host, char *key, c
 
 static void add_health(struct table *table, const Status *status)
 {
-    const char *const parts[][2] = { { "drained", status->drain ? status->drain->reason : NULL },
+    const char *const parts[][2] = { { "drained", status->drain ? status->drain->reason : nullptr },
                                      { "MUNGE", status->munge },
                                      { "cgroups", status->cgroups },
                                      { "records", status->records },
@@ -166,7 +166,7 @@ static void fold_run(struct fold *runs, const char *host, const LiveRun *run)
 
 static void print_tables(const struct answers *answers)
 {
-    AUTO_FOLD struct fold nodes = { 0 }, runs = { 0 }, jobs = { 0 };
+    AUTO_FOLD struct fold nodes = {}, runs = {}, jobs = {};
     for (const struct answer *answer = answers->list; answer < answers->list + answers->count; answer++) {
         if (answer->refusal)
             continue;
@@ -188,7 +188,7 @@ static void print_tables(const struct answers *answers)
 int verb_status(int argc, char **argv)
 {
     struct command command;
-    parse_command(&command, argc, argv, 0, NULL, NULL, NULL);
+    parse_command(&command, argc, argv, 0, nullptr, nullptr, nullptr);
     Request request = REQUEST__INIT;
     request.body_case = REQUEST__BODY_STATUS;
     request.status = &(StatusRequest)STATUS_REQUEST__INIT;

@@ -72,8 +72,8 @@ static void print_rows(const struct table *table, size_t columns)
     for (size_t i = 0; i < table->count; i++)
         widths[i % columns] = MAX(widths[i % columns], characters(table->cells[i].text));
     for (size_t i = 0; i < table->count; i++) {
-        const char *text = table->cells[i].text, *code = colour ? codes[table->cells[i].tint] : NULL;
-        AUTO_FREE char *tinted = code ? xasprintf("\033[%sm%s\033[m", code, text) : NULL;
+        const char *text = table->cells[i].text, *code = colour ? codes[table->cells[i].tint] : nullptr;
+        AUTO_FREE char *tinted = code ? xasprintf("\033[%sm%s\033[m", code, text) : nullptr;
         const char *cell = tinted ?: text;
         size_t column = i % columns;
         int padding = widths[column] - characters(text);

@@ -11,8 +11,8 @@
 
 static const RunRecord *record_of(const struct answer *answer)
 {
-    const RunRecord *record = answer->refusal ? NULL : answer->reply->record;
-    return record && record->key && record->report ? record : NULL;
+    const RunRecord *record = answer->refusal ? nullptr : answer->reply->record;
+    return record && record->key && record->report ? record : nullptr;
 }
 
 static struct answers ask_why(const struct hostlist *hosts, const char *prefix, const char *job_id)
@@ -34,7 +34,7 @@ static struct answers ask_about_run(const struct hostlist *hosts, uint64_t run)
 
 static const RunRecord *latest_record(const struct answers *answers)
 {
-    const RunRecord *latest = NULL;
+    const RunRecord *latest = nullptr;
     for (size_t i = 0; i < answers->count; i++) {
         const RunRecord *record = record_of(&answers->list[i]);
         if (record && (!latest || record->ended_us > latest->ended_us))
@@ -74,9 +74,9 @@ static bool rebooted(const NodeReport *report)
 static Verdict *complete_silence(const RunRecord *stored)
 {
     const Verdict *verdict = stored->verdict;
-    struct hostlist hosts = { 0 };
+    struct hostlist hosts = {};
     AUTO_FREE char *problem = hostlist_expand(&hosts, verdict->cause->host);
-    AUTO_ANSWERS struct answers answers = { 0 };
+    AUTO_ANSWERS struct answers answers = {};
     if (!problem && hosts.count)
         answers = ask_about_run(&hosts, stored->key->run);
 
@@ -96,7 +96,7 @@ static Verdict *complete_silence(const RunRecord *stored)
     }
 
     Verdict result = *verdict;
-    AUTO_MESSAGE Verdict *judged = findings.n_nodes ? judge(&findings) : NULL;
+    AUTO_MESSAGE Verdict *judged = findings.n_nodes ? judge(&findings) : nullptr;
     Cause cause = *verdict->cause;
     if (judged && judged->cause->kind == CAUSE__KIND__NODE_REBOOTED) {
         result = *judged;
@@ -151,8 +151,8 @@ static Verdict *judge_records(const struct answers *answers, bool *whole)
 /* NULL, after a complaint, if the answers give none. */
 static Verdict *verdict_from(const struct answers *answers)
 {
-    const RunRecord *any = latest_record(answers), *judged = NULL;
-    const char *live_host = NULL;
+    const RunRecord *any = latest_record(answers), *judged = nullptr;
+    const char *live_host = nullptr;
     bool ambiguous = false;
     for (size_t i = 0; i < answers->count; i++) {
         const struct answer *answer = &answers->list[i];
@@ -163,7 +163,7 @@ static Verdict *verdict_from(const struct answers *answers)
         if (record->key->run != any->key->run) {
             complain("that is ambiguous: it fits both " RUN_ID_FORMAT " and " RUN_ID_FORMAT "; give more digits",
                      any->key->run, record->key->run);
-            return NULL;
+            return nullptr;
         }
         if (record->verdict && record->verdict->cause)
             judged = record;
@@ -172,7 +172,7 @@ static Verdict *verdict_from(const struct answers *answers)
     }
     if (!any || ambiguous) {
         tell_refusals(answers);
-        return NULL;
+        return nullptr;
     }
     /* Its hosts are its user's word, and root must not take a credential wherever that points. */
     if (judged && judged->uid == geteuid() && judged->verdict->cause->kind == CAUSE__KIND__NODE_UNREACHABLE)
@@ -181,7 +181,7 @@ static Verdict *verdict_from(const struct answers *answers)
         return message_copy(judged->verdict);
     if (live_host) {
         complain("run " RUN_ID_FORMAT " is still running on %s; hydractl status shows it", any->key->run, live_host);
-        return NULL;
+        return nullptr;
     }
     /* A verdict from some of the nodes should not pass for one from all. */
     tell_refusals(answers);
@@ -191,7 +191,7 @@ static Verdict *verdict_from(const struct answers *answers)
         return verdict;
     complain("run " RUN_ID_FORMAT " also had ranks elsewhere; name all its nodes with -w HOSTS", any->key->run);
     message_free(verdict);
-    return NULL;
+    return nullptr;
 }
 
 /* For a scheduler's plugin: tells a failure that has no verdict yet, and stores that so that it is told once.
@@ -199,7 +199,7 @@ static Verdict *verdict_from(const struct answers *answers)
 static void settle(const struct hostlist *hosts, const char *prefix, const char *job_id)
 {
     AUTO_ANSWERS struct answers answers = ask_why(hosts, prefix, job_id);
-    const struct answer *first = NULL;
+    const struct answer *first = nullptr;
     for (const struct answer *answer = answers.list; answer < answers.list + answers.count; answer++) {
         const RunRecord *record = record_of(answer);
         if (record && (record->verdict || !(record->ended_us || record->finished) ||
@@ -209,7 +209,7 @@ static void settle(const struct hostlist *hosts, const char *prefix, const char 
             first = answer;
     }
     bool whole = false;
-    AUTO_MESSAGE Verdict *verdict = first ? judge_records(&answers, &whole) : NULL;
+    AUTO_MESSAGE Verdict *verdict = first ? judge_records(&answers, &whole) : nullptr;
     if (!verdict || verdict->cause->kind == CAUSE__KIND__SUCCESS ||
         !(whole || blames_scheduler(verdict->cause) || verdict->cause->kind == CAUSE__KIND__INTERRUPTED))
         return;
@@ -270,8 +270,8 @@ static void take_option(void *context, int option, const char *value)
 int verb_why(int argc, char **argv)
 {
     static const struct option options[] = {
-        { "job", required_argument, NULL, 'J' },
-        { "settle", no_argument, NULL, 'S' },
+        { "job", required_argument, nullptr, 'J' },
+        { "settle", no_argument, nullptr, 'S' },
         { 0 },
     };
     struct choices choices = { .job_id = "" };

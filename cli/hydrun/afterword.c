@@ -42,6 +42,6 @@ void afterword_ask(struct run *run)
     Inquest question = INQUEST__INIT;
     question.key = &key;
     question.about_job = true;
-    call_start(run->loop, run->plan.launch.network, NULL, REQUEST(INQUEST, inquest, &question), PATIENCE, on_answer,
+    call_start(run->loop, run->plan.launch.network, nullptr, REQUEST(INQUEST, inquest, &question), PATIENCE, on_answer,
                run);
 }

@@ -93,7 +93,7 @@ struct delivery {
     struct turn turn;
 };
 
-static void on_delivered(void *context, UNUSED const Reply *reply)
+static void on_delivered(void *context, const Reply *)
 {
     AUTO_FREE struct delivery *delivery = context;
     struct run *run = delivery->node->run;
@@ -110,7 +110,7 @@ static void call_with_verdict(void *context)
     Conclude conclude = CONCLUDE__INIT;
     conclude.key = &key;
     conclude.verdict = run->verdict;
-    call_start(run->loop, run->plan.launch.network, node->forked ? NULL : node->plan->host,
+    call_start(run->loop, run->plan.launch.network, node->forked ? nullptr : node->plan->host,
                REQUEST(CONCLUDE, conclude, &conclude), DELIVERY_TIMEOUT, on_delivered, context);
 }
 

@@ -95,7 +95,7 @@ static void end_line(struct stream *stream)
 
 static void append_labelled(struct console *console, struct stream *stream, const struct bulk *bulk)
 {
-    struct buffer label = { 0 }, *to = sink_buffer(stream->sink);
+    struct buffer label = {}, *to = sink_buffer(stream->sink);
     buffer_reserve(&label, 64);
     make_label(console, bulk->rank, &label);
     if (stream->open_rank != bulk->rank)
@@ -132,7 +132,7 @@ void console_say(struct console *console, const char *text)
         return;
     end_line(console->own);
     buffer_append(sink_buffer(console->own->sink), text, strlen(text));
-    sink_commit(console->own->sink, NULL, 0);
+    sink_commit(console->own->sink, nullptr, 0);
 }
 
 void console_notice(struct console *console, const char *notice)

@@ -71,7 +71,7 @@ void forks_add(struct node *node, const Launch *launch)
 void forks_start(struct run *run, const sigset_t *signal_mask)
 {
     rank_signal_mask = *signal_mask;
-    if (waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0)
+    if (waitid(P_ALL, 0, &(siginfo_t){}, WEXITED | WNOHANG | WNOWAIT) == 0)
         inherited = process_children(getpid(), &inherited_count);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     raise_descriptor_limit();
@@ -111,7 +111,7 @@ void forks_wait(struct run *run)
 {
     for (const struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
         if (node->forked_pid)
-            waitpid(node->forked_pid, NULL, WUNTRACED);
+            waitpid(node->forked_pid, nullptr, WUNTRACED);
         /* It has nothing more to say, and may be stuck. */
         if (remote_shell_pid(node->shell))
             kill(remote_shell_pid(node->shell), SIGKILL);

@@ -69,7 +69,7 @@ static void excuse(const struct inquest *inquest, NodeReport *report)
     if (fate == LOSS__FATE__UNEXPLAINED || fate == LOSS__FATE__LINK_BROKE ||
         (fate == LOSS__FATE__UNREACHABLE && inquest->standing == CUT_OFF)) {
         message_free(report->loss);
-        report->loss = NULL;
+        report->loss = nullptr;
     }
 }
 
@@ -118,7 +118,7 @@ static void on_answer(void *context, const Reply *reply)
         return;
     }
 
-    const Refusal *refusal = reply->body_case == REPLY__BODY_REFUSAL ? reply->refusal : NULL;
+    const Refusal *refusal = reply->body_case == REPLY__BODY_REFUSAL ? reply->refusal : nullptr;
     bool unreachable = refusal && refusal->reason == REFUSAL__REASON__UNREACHABLE;
     inquest->was_unreachable |= unreachable;
     if (refusal && refusal->reason != REFUSAL__REASON__NOT_FOUND && worth_retrying(inquest, refusal)) {
@@ -137,7 +137,7 @@ static void on_answer(void *context, const Reply *reply)
 static void do_without_daemon(struct inquest *inquest)
 {
     const struct node *node = inquest->node;
-    char *fate = node->shell ? remote_shell_fate(node->shell) : NULL;
+    char *fate = node->shell ? remote_shell_fate(node->shell) : nullptr;
     if (node->shell && !fate && monotonic_us() - inquest->began_us < RESTART_PATIENCE) {
         timer_start(&inquest->retry, node->run->loop, RETRY_INTERVAL / 10, ask, inquest);
         return;
@@ -159,7 +159,7 @@ static void call_daemon(void *context)
     question.boot_id = inquest->boot_id;
     /* The daemon answers for a node that was cut off once it has stopped its ranks. */
     uint64_t patience = run->killed ? 2 * SECOND : ANSWER_PATIENCE;
-    call_start(run->loop, run->plan.launch.network, node->forked ? NULL : node->plan->host,
+    call_start(run->loop, run->plan.launch.network, node->forked ? nullptr : node->plan->host,
                REQUEST(INQUEST, inquest, &question), patience, on_answer, inquest);
 }
 
@@ -176,14 +176,14 @@ static void ask(void *context)
 static void open_inquest(struct node *node, enum standing standing, const LinkLost *lost)
 {
     struct run *run = node->run;
-    run->awaited += node->report != NULL;
+    run->awaited += node->report != nullptr;
     message_free(node->report);
-    node->report = NULL;
+    node->report = nullptr;
     struct inquest *inquest = node->inquest = xcalloc(1, sizeof *inquest);
     *inquest = (struct inquest){ .node = node,
                                  .standing = standing,
                                  .boot_id = xstrdup(lost ? lost->boot_id : ""),
-                                 .shepherd = node->forked ? forks_sweep(node) : NULL,
+                                 .shepherd = node->forked ? forks_sweep(node) : nullptr,
                                  .was_unreachable = lost && lost->silent_us,
                                  .began_us = monotonic_us() - (lost ? lost->silent_us : 0) };
     timer_start(&inquest->retry, run->loop, 0, ask, inquest);
@@ -217,7 +217,7 @@ void inquest_lost_link(struct run *run, const LinkLost *lost)
         if (node->report || node->inquest)
             continue;
         if (lost->joined)
-            open_inquest(node, CUT_OFF, NULL);
+            open_inquest(node, CUT_OFF, nullptr);
         else
             run_add_report(node, blank_report(node, false));
     }
@@ -232,7 +232,7 @@ void inquest_silent_nodes(struct run *run)
             continue;
         if (!node->forked)
             hosts[count++] = node->plan->host;
-        open_inquest(node, SILENT, NULL);
+        open_inquest(node, SILENT, nullptr);
     }
     AUTO_FREE char *folded = hostlist_fold_briefly(hosts, count);
     AUTO_FREE char *notice =

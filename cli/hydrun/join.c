@@ -24,6 +24,6 @@ void join_start(const struct plan *plan)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn(&(pid_t){ 0 }, program, &actions, NULL, words, environ);
+    posix_spawn(&(pid_t){}, program, &actions, nullptr, words, environ);
     posix_spawn_file_actions_destroy(&actions);
 }

@@ -71,7 +71,7 @@ void orders_obey(const struct node *node, const Order *order)
         end_run(run, order, SIGTERM);
     } else if (order->what_case == ORDER__WHAT_SIGNAL) {
         int signal = (int)order->signal;
-        answer(node, order->ticket, NULL);
+        answer(node, order->ticket, nullptr);
         if (signal == SIGKILL || signal_asks_to_end(signal))
             end_run(run, order, signal);
         else

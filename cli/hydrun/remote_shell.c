@@ -50,7 +50,7 @@ static const char *shell_name(const struct remote_shell *shell)
 static void settle(struct remote_shell *shell, struct link *link, Refusal *refusal)
 {
     struct branch *branch = shell->branch;
-    shell->branch = NULL;
+    shell->branch = nullptr;
     timer_stop(&shell->patience);
     if (--awaited_count == 0)
         source_close(&listener);
@@ -67,7 +67,7 @@ static void forget_caller(void *context)
     caller_count--;
 }
 
-static void on_caller_closed(void *context, UNUSED int error)
+static void on_caller_closed(void *context, int)
 {
     forget_caller(context);
 }
@@ -76,23 +76,24 @@ static void on_caller_named(void *context, void *message)
 {
     struct caller *caller = context;
     const Caller *named = message;
-    struct remote_shell *shell = named->node < caller->run->node_count ? caller->run->nodes[named->node].shell : NULL;
-    struct link *link = NULL;
+    struct remote_shell *shell =
+        named->node < caller->run->node_count ? caller->run->nodes[named->node].shell : nullptr;
+    struct link *link = nullptr;
     if (shell && shell->branch && shell->token == named->token)
         SWAP(link, caller->link);
     forget_caller(caller);
     if (link) {
         link_encrypt(link, shell->key, true);
-        settle(shell, link, NULL);
+        settle(shell, link, nullptr);
     }
 }
 
 static void on_connection(void *context, int listening_fd)
 {
-    static const struct link_reader reader = { &caller__descriptor, HANDSHAKE_MAX_FRAME, on_caller_named, NULL,
+    static const struct link_reader reader = { &caller__descriptor, HANDSHAKE_MAX_FRAME, on_caller_named, nullptr,
                                                on_caller_closed };
     struct run *run = context;
-    AUTO_CLOSE int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    AUTO_CLOSE int fd = accept4(listening_fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0 || caller_count >= awaited_count + SPARE_CALLERS)
         return;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
@@ -118,7 +119,7 @@ static int start_listening(struct run *run)
 char *remote_shell_fate(const struct remote_shell *shell)
 {
     if (shell->process.pid)
-        return NULL;
+        return nullptr;
     if (!WIFSIGNALED(shell->wait_status))
         return xasprintf("%s exited with status %d", shell_name(shell), WEXITSTATUS(shell->wait_status));
     AUTO_FREE char *signal = format_signal(WTERMSIG(shell->wait_status));
@@ -133,7 +134,7 @@ static void on_shell_ended(void *context)
     AUTO_FREE char *fate = remote_shell_fate(shell);
     if (shell->branch)
         settle(
-            shell, NULL,
+            shell, nullptr,
             refusal_new(REFUSAL__REASON__REMOTE_SHELL,
                         "check that it logs in there with no password, and that hydrad is installed at the same path",
                         "%s before a shepherd had started", fate));
@@ -143,7 +144,7 @@ static void on_start_timeout(void *context)
 {
     struct remote_shell *shell = context;
     AUTO_FREE char *waited = format_duration(shell->node->run->plan.launch.node_timeout_us);
-    settle(shell, NULL,
+    settle(shell, nullptr,
            refusal_new(REFUSAL__REASON__UNREACHABLE, CHECK_THE_NODE,
                        "nothing that %s started there called back to port %u within %s", shell_name(shell), port,
                        waited));
@@ -192,7 +193,7 @@ static int send_summons(struct remote_shell *shell)
     summons.caller = &caller;
     summons.host = (char *)own_host();
     summons.port = port;
-    struct buffer packed = { 0 };
+    struct buffer packed = {};
     message_pack(&summons, &packed);
     write_all(ends[1], packed.data, packed.size);
     buffer_free(&packed);
@@ -206,7 +207,7 @@ static int start_shell(struct remote_shell *shell)
     AUTO_CLOSE int summons = shell->stdin_fd = send_summons(shell);
     if (summons < 0)
         return summons;
-    struct buffer command = { 0 };
+    struct buffer command = {};
     static const char program[] = "exec '" PKGLIBEXECDIR "/hydrad-shepherd' --call-back";
     buffer_append(&command, run->plan.remote_shell.data, run->plan.remote_shell.len);
     buffer_append(&command, shell->node->plan->host, strlen(shell->node->plan->host) + 1);
@@ -227,7 +228,7 @@ static int start_shell(struct remote_shell *shell)
 static void on_not_started(void *context)
 {
     struct remote_shell *shell = context;
-    settle(shell, NULL,
+    settle(shell, nullptr,
            refusal_new(REFUSAL__REASON__REMOTE_SHELL, "check -launcher-exec and MPIEXEC_PORT_RANGE",
                        "%s could not be started for it: %s", shell_name(shell), strerror(shell->exec_error)));
 }

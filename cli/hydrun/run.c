@@ -220,7 +220,7 @@ void run_start(struct run *run)
     Launch *launch = &run->plan.launch;
     run->console = console_new(run);
     watch_start(run);
-    run->tree = tree_new(run->loop, launch, NULL, &run_tree_events, run);
+    run->tree = tree_new(run->loop, launch, nullptr, &run_tree_events, run);
     if (run->plan.timeout_us)
         timer_start(&run->timeout, run->loop, run->plan.timeout_us, on_timeout, run);
     size_t postponed = first_node_is_postponed(run);

@@ -62,7 +62,7 @@ static void thin_endings(NodeReport *report, uint32_t culprit)
 static bool is_needed(const NodeReport *report, const Sighting *sighting)
 {
     const RankProcess *process = sighting->process;
-    const Death *shepherd = report->loss ? report->loss->shepherd : NULL;
+    const Death *shepherd = report->loss ? report->loss->shepherd : nullptr;
     bool needed = !process || (shepherd && shepherd->pid == process->pid);
     for (size_t i = 0; i < report->n_endings && !needed; i++) {
         const Ending *ending = report->endings[i];

@@ -77,7 +77,7 @@ static void open_next_file(const struct sink *sink, struct destination *to)
     to->fd = -1;
     while (to->fd < 0 && to->directories_tried < COUNT_OF(to->saved_to)) {
         size_t index = to->directories_tried++;
-        AUTO_FREE char *directory = index == 0 ? getcwd(NULL, 0) : xstrdup(getenv("TMPDIR") ?: "/tmp");
+        AUTO_FREE char *directory = index == 0 ? getcwd(nullptr, 0) : xstrdup(getenv("TMPDIR") ?: "/tmp");
         char *path = xasprintf("%s/hydrun-" RUN_ID_FORMAT ".%s", directory ?: ".", sink->run,
                                sink->stream == STDOUT_FILENO ? "out" : "err");
         to->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -94,7 +94,7 @@ static void give_up_file(struct destination *to)
     if (lseek(to->fd, 0, SEEK_CUR) == 0) {
         unlink(*path);
         free(*path);
-        *path = NULL;
+        *path = nullptr;
     }
     close(to->fd);
 }
@@ -143,7 +143,7 @@ static size_t write_directly(struct sink *sink, const uint8_t *data, size_t size
     return MAX(written, 0);
 }
 
-static void on_room(void *context, UNUSED int fd)
+static void on_room(void *context, int)
 {
     struct sink *sink = context;
     struct buffer *bytes = &sink->writing.bytes;

@@ -44,7 +44,7 @@ static struct barriers *barriers_of(const struct node *node)
 {
     struct stall *stall = stall_of(node->run);
     while (stall->group_count <= node->group)
-        APPEND(stall->groups, stall->group_count, (struct barriers){ 0 });
+        APPEND(stall->groups, stall->group_count, (struct barriers){});
     return &stall->groups[node->group];
 }
 

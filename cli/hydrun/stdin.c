@@ -63,7 +63,7 @@ static void read_input(void *context)
     resume(input);
 }
 
-static void on_readable(void *context, UNUSED int fd)
+static void on_readable(void *context, int)
 {
     read_input(context);
 }
@@ -72,7 +72,7 @@ struct stdin_relay *stdin_start(struct run *run)
 {
     const Launch *launch = &run->plan.launch;
     if (launch->stdin_inherited || launch->stdin_mode == LAUNCH__STDIN__NO_RANK)
-        return NULL;
+        return nullptr;
     struct stdin_relay *input = xcalloc(1, sizeof *input);
     input->run = run;
     for (size_t i = 0; i < run->node_count; i++) {

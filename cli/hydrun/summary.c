@@ -42,7 +42,7 @@ static void tell_usage(struct run *run, const char *what, const struct usage *us
 
 void summary_tell(struct run *run)
 {
-    struct usage cpu = { 0 }, memory = { 0 };
+    struct usage cpu = {}, memory = {};
     for (const struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
         add(&cpu, node->report, node->report->cpu_us, node->report->n_cpu_us);
         add(&memory, node->report, node->report->held_bytes, node->report->n_held_bytes);

@@ -77,7 +77,7 @@ static void add_line(struct buffer *text, char *line)
 
 static void tell_latecomers(struct run *run, const Sight *sight)
 {
-    struct buffer text = { 0 };
+    struct buffer text = {};
     AUTO_FREE char *waited = format_duration(barrier_notice_us(run)), *silent = silent_hosts(sight);
     add_line(&text, xasprintf("hydrun: %u %s in a PMI barrier, for up to %s now; these have not arrived:",
                               sight->in_barrier, sight->in_barrier == 1 ? "rank waits" : "ranks wait", waited));

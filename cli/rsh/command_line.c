@@ -56,15 +56,15 @@ static uint64_t duration(const char *option, uint64_t least_us)
 static char **read_options(Launch *launch, char **words, char **end)
 {
     enum { NODE_TIMEOUT = 256, GRACE, LEFTOVERS, HELP };
-    static const struct option options[] = { { "node-timeout", required_argument, NULL, NODE_TIMEOUT },
-                                             { "grace", required_argument, NULL, GRACE },
-                                             { "leftovers", required_argument, NULL, LEFTOVERS },
-                                             { "help", no_argument, NULL, HELP },
-                                             { "version", no_argument, NULL, 'V' },
+    static const struct option options[] = { { "node-timeout", required_argument, nullptr, NODE_TIMEOUT },
+                                             { "grace", required_argument, nullptr, GRACE },
+                                             { "leftovers", required_argument, nullptr, LEFTOVERS },
+                                             { "help", no_argument, nullptr, HELP },
+                                             { "version", no_argument, nullptr, 'V' },
                                              { 0 } };
     optind = 0;
     for (int option;
-         (option = getopt_long((int)(end - words), words, "+:hl:nV" IGNORED_OPTIONS, options, NULL)) != -1;) {
+         (option = getopt_long((int)(end - words), words, "+:hl:nV" IGNORED_OPTIONS, options, nullptr)) != -1;) {
         if (option == HELP || option == 'h')
             print_and_exit(help);
         else if (option == 'V')
@@ -108,7 +108,7 @@ static void place(Launch *launch, char *destination)
         require_own_user(user);
     }
     static struct hosts hosts;
-    hosts_init(&hosts, NULL);
+    hosts_init(&hosts, nullptr);
     struct entries entries = { .hosts = &hosts };
     entries_add_names(&entries, at ? at + 1 : destination, 0, 0);
     if (entries.count != 1)
@@ -127,7 +127,7 @@ static void place(Launch *launch, char *destination)
 static bool read_command(Launch *launch, const char *command)
 {
     AUTO_FREE char *copy = xstrdup(command);
-    const char *first = NULL, *last = NULL;
+    const char *first = nullptr, *last = nullptr;
     for (char *rest = copy, *word; !launch->proxy && (word = strtok_r(rest, BLANKS ";()\"'", &rest));) {
         /* Its options tell a proxy that is being started from one that is only named, as by pkill. */
         launch->proxy = last && is_proxy_name(basename(last)) && (!strncmp(word, "--", 2) || !strcmp(word, "-mca"));
@@ -153,8 +153,8 @@ static ProtobufCBinaryData plain_words(const char *command)
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 \"/_-.,:=+@";
     wordexp_t words;
     if (command[strspn(command, plain)] || wordexp(command, &words, WRDE_NOCMD) != 0)
-        return (ProtobufCBinaryData){ 0 };
-    ProtobufCBinaryData block = words.we_wordv[0][0] == '/' ? block_of(words.we_wordv) : (ProtobufCBinaryData){ 0 };
+        return (ProtobufCBinaryData){};
+    ProtobufCBinaryData block = words.we_wordv[0][0] == '/' ? block_of(words.we_wordv) : (ProtobufCBinaryData){};
     wordfree(&words);
     return block;
 }
@@ -173,7 +173,7 @@ static void set_command(Launch *launch, char *const *words)
     if (is_proxy)
         app->arguments = plain_words(command);
     if (!app->arguments.len)
-        app->arguments = block_of((char *[]){ "/bin/sh", "-c", script, NULL });
+        app->arguments = block_of((char *[]){ "/bin/sh", "-c", script, nullptr });
     app->directory = xstrdup("/");
     APPEND(launch->apps, launch->n_apps, app);
 }

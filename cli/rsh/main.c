@@ -54,7 +54,7 @@ static void on_incident(struct run *run, const Incident *incident)
     static struct timer head_start;
     Findings findings = run->findings;
     findings.nodes = (NodeReport **)&incident->report;
-    findings.n_nodes = incident->report != NULL;
+    findings.n_nodes = incident->report != nullptr;
     findings.recorded = incident->report && incident->report->testimony;
     findings.first_host = run->nodes[run->node_count - 1].plan->host;
     AUTO_MESSAGE Verdict *verdict = judge(&findings);
@@ -108,7 +108,7 @@ static void work_behind_a_stand_in(struct run *run)
 {
     struct worker worker = { run, getpid() };
     signal(SIGCHLD, SIG_DFL);
-    syscall(SYS_set_tid_address, NULL); /* or our end would clear the thread id that the worker's libc goes by */
+    syscall(SYS_set_tid_address, nullptr); /* or our end would clear the thread id that the worker's libc goes by */
     pid_t pid = clone(work, (char *)__builtin_frame_address(0) - STAND_IN_STACK, CLONE_VM | SIGCHLD, &worker);
     if (pid < 0)
         errx(126, "cannot start a process: %s; " RAISE_THE_LIMITS, strerror(errno));

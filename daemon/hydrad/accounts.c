@@ -31,9 +31,9 @@ static bool find_group(const char *name, gid_t *gid)
         *gid = (gid_t)number;
         return true;
     }
-    struct group group, *found = NULL;
+    struct group group, *found = nullptr;
     for (size_t size = 4096; size <= MAX_LOOKUP_SIZE; size *= 8) {
-        AUTO_FREE char *room = xrealloc(NULL, size, 1);
+        AUTO_FREE char *room = xrealloc(nullptr, size, 1);
         if ((errno = getgrnam_r(name, &group, room, size, &found)) != ERANGE)
             break;
     }
@@ -44,7 +44,7 @@ static bool find_group(const char *name, gid_t *gid)
 
 static void find_allowed_group(struct account *account, const char *allow_groups, size_t size)
 {
-    for (const char *name = NULL; !account->error && (name = argz_next(allow_groups, size, name));) {
+    for (const char *name = nullptr; !account->error && (name = argz_next(allow_groups, size, name));) {
         if (!find_group(name, &account->allowed_gid)) {
             account->error = is_shortage(errno) ? errno : 0;
             account->unknown_group = account->unknown_group ?: xstrdup(name);
@@ -106,7 +106,7 @@ static struct account **find_remembered(uid_t uid)
     for (size_t i = 0; i < remembered_count; i++)
         if (remembered[i]->uid == uid)
             return &remembered[i];
-    return NULL;
+    return nullptr;
 }
 
 static struct account **free_or_oldest_place(void)
@@ -122,7 +122,7 @@ static struct account **free_or_oldest_place(void)
 
 void account_remember(struct account *account)
 {
-    struct account **place = find_remembered(account->uid), *old = place ? *place : NULL;
+    struct account **place = find_remembered(account->uid), *old = place ? *place : nullptr;
     if (account->error || (old && old->asked_us > account->asked_us)) {
         account_free(account);
         return;
@@ -140,7 +140,7 @@ void account_remember(struct account *account)
 const struct account *account_recall(uid_t uid, uint64_t max_age_us)
 {
     struct account **place = find_remembered(uid);
-    return place && (*place)->name && monotonic_us() - (*place)->asked_us < max_age_us ? *place : NULL;
+    return place && (*place)->name && monotonic_us() - (*place)->asked_us < max_age_us ? *place : nullptr;
 }
 
 bool account_is_allowed(const struct account *account, const struct settings *settings)

@@ -52,7 +52,7 @@ static Refusal *not_allowed(const char *user, const JobKey *named, const char *u
 Refusal *admit_job(struct daemon *daemon, uid_t uid, const JobKey *named, const Job **job)
 {
     const Job *found = jobs_named(daemon->jobs, named);
-    *job = NULL;
+    *job = nullptr;
     if (found && found->state >= JOB__STATE__ENDING && (!found->has_uid || found->uid == uid))
         return refusal_new(REFUSAL__REASON__JOB, "launch from a job that is running", "%s job %s %s", named->scheduler,
                            named->id, found->state == JOB__STATE__ENDED ? "has ended" : "is ending");
@@ -61,7 +61,7 @@ Refusal *admit_job(struct daemon *daemon, uid_t uid, const JobKey *named, const 
     else if (found && !is_administrator(uid))
         return refusal_new(REFUSAL__REASON__JOB, "launch from a job of your own", "%s job %s belongs to another user",
                            named->scheduler, named->id);
-    return NULL;
+    return nullptr;
 }
 
 static bool needs_allowed_group(const struct admission *admission)
@@ -93,7 +93,7 @@ static Refusal *admit_account(const struct admission *admission, const struct ac
         return not_allowed(who, admission->named, account->unknown_group);
     }
     give_ids(admission->handover, account);
-    return NULL;
+    return nullptr;
 }
 
 static void finish(void *context)
@@ -126,7 +126,7 @@ static void look_up_in_task(void *context)
 {
     struct lookup *lookup = context;
     lookup->answer = account_look_up(lookup->uid, lookup->allow_groups, lookup->allow_groups_size);
-    struct admission *admission = lookup->served = atomic_exchange(&lookup->waiter, NULL);
+    struct admission *admission = lookup->served = atomic_exchange(&lookup->waiter, nullptr);
     if (admission)
         admission->refusal = admit_account(admission, lookup->answer) ?: admission->start(admission->context);
 }
@@ -195,7 +195,7 @@ static void ask(void *context)
 static bool stop_waiting(struct admission *admission)
 {
     wait_cancel(&admission->turn);
-    return !admission->lookup || atomic_exchange(&admission->lookup->waiter, NULL);
+    return !admission->lookup || atomic_exchange(&admission->lookup->waiter, nullptr);
 }
 
 static void start_from_memory(struct admission *admission, const struct account *account)
@@ -237,7 +237,7 @@ void admit_user(struct admission *admission)
         return;
     }
     Handover *handover = admission->handover;
-    int count = getgroups(0, NULL);
+    int count = getgroups(0, nullptr);
     handover->gid = getegid();
     handover->groups = xcalloc(count, sizeof *handover->groups);
     handover->n_groups = count > 0 && getgroups(count, handover->groups) == count ? count : 0;
@@ -248,7 +248,7 @@ void admission_foresee(struct daemon *daemon, const Job *job)
 {
     if (geteuid() == 0 && job->has_uid && job->state < JOB__STATE__ENDING && !account_recall(job->uid, REFRESH_AGE) &&
         has_room(job->uid, MAX_LOOKUPS / 2, 1))
-        start_lookup(daemon, job->uid, NULL);
+        start_lookup(daemon, job->uid, nullptr);
 }
 
 void admission_foresee_always(void *context)

@@ -32,8 +32,8 @@ static int become_nursery(void *context)
     sigemptyset(&no_signals);
     if (dup2(start->fd, NURSERY_FD) >= 0) {
         close_descriptors_from(NURSERY_FD + 1);
-        sigprocmask(SIG_SETMASK, &no_signals, NULL);
-        execve(SHEPHERD_PROGRAM, (char *[]){ "hydrad-shepherd", NULL }, (char *[]){ NULL });
+        sigprocmask(SIG_SETMASK, &no_signals, nullptr);
+        execve(SHEPHERD_PROGRAM, (char *[]){ "hydrad-shepherd", nullptr }, (char *[]){ nullptr });
     }
     start->exec_error = errno;
     return 127;
@@ -44,7 +44,7 @@ static int replace_nursery(bool *cannot_exec)
     close_fd(&nursery_fd);
     if (nursery_pid) {
         kill(nursery_pid, SIGKILL);
-        waitpid(nursery_pid, NULL, 0);
+        waitpid(nursery_pid, nullptr, 0);
         nursery_pid = 0;
     }
     int ends[2];
@@ -97,7 +97,7 @@ static int request_birth(int connection, const char *cgroup, struct birth *birth
 static int send_handover(int channel, const Handover *handover)
 {
     uint32_t size = handover__get_packed_size(handover);
-    AUTO_FREE uint8_t *packed = xrealloc(NULL, sizeof size + size, 1);
+    AUTO_FREE uint8_t *packed = xrealloc(nullptr, sizeof size + size, 1);
     handover__pack(handover, mempcpy(packed, &size, sizeof size));
     int result = write_all(channel, packed, sizeof size + size) == sizeof size + size ? 0 : -errno;
     sodium_memzero(packed, sizeof size + size);
@@ -106,7 +106,7 @@ static int send_handover(int channel, const Handover *handover)
 
 int birth_of_shepherd(struct run *run, int connection, const Handover *handover, bool *cannot_exec)
 {
-    struct birth birth = { 0 };
+    struct birth birth = {};
     AUTO_CLOSE int channel = request_birth(connection, handover->cgroup, &birth, cannot_exec);
     /* The nursery died with the request in hand. */
     if (channel == -ECONNRESET)
@@ -124,7 +124,7 @@ int birth_of_shepherd(struct run *run, int connection, const Handover *handover,
         return 0;
     if (result < 0 && result != -ESRCH) {
         kill(birth.pid, SIGKILL);
-        waitpid(birth.pid, NULL, 0);
+        waitpid(birth.pid, nullptr, 0);
     }
     if (result < 0)
         process_close(&run->shepherd);

@@ -64,7 +64,7 @@ const char *boots_current(const struct boots *boots)
 Loss *boots_loss(struct boots *boots, const char *boot_id)
 {
     /* The id may come from a client, so it is only compared. */
-    Loss *loss = NULL;
+    Loss *loss = nullptr;
     for (size_t i = 0; i < KEPT_BOOTS && !loss; i++)
         if (boots->recent[i] && strcmp(boots->recent[i], boot_id) == 0)
             loss = store_get(boots->store, boots->recent[i], &loss__descriptor);

@@ -29,7 +29,7 @@ static int notes_fd = -1;
 void cgroup_note(const char *directory)
 {
     int error = errno;
-    UNUSED int result = symlinkat(directory, notes_fd, basename(directory));
+    [[maybe_unused]] int result = symlinkat(directory, notes_fd, basename(directory));
     errno = error;
 }
 

@@ -61,7 +61,7 @@ void answer_claim(struct client *client)
                                           "a claim names a run of the caller's, and each of its CPUs once"));
         return;
     }
-    uint32_t counts[MAX_CPUS] = { 0 };
+    uint32_t counts[MAX_CPUS] = {};
     CpuLoad load = load_of_others(run, counts);
     if (has_grown(&load, claim->seen)) {
         CLIENT_ANSWER(client, CPU_LOAD, cpu_load, &load);

@@ -44,7 +44,7 @@ static void client_free(void *context)
 int client_release(struct client *client)
 {
     int fd = link_release(client->link);
-    client->link = NULL;
+    client->link = nullptr;
     client_free(client);
     return fd;
 }
@@ -69,7 +69,7 @@ static void send_reply(struct client *client, const Reply *reply)
 {
     link_send(client->link, reply);
     message_free(client->request);
-    client->request = NULL;
+    client->request = nullptr;
     count_bytes(client);
 }
 
@@ -135,7 +135,7 @@ static const struct permission *find_permission(const struct client *client, con
     for (size_t i = 0; i < COUNT_OF(permissions); i++)
         if (permissions[i].body == request->body_case && (permissions[i].role & roles))
             return &permissions[i];
-    return NULL;
+    return nullptr;
 }
 
 static Refusal *forbidden(const struct client *client, const Request *request)
@@ -250,7 +250,7 @@ static void on_request(void *context, void *message)
     charge(budget, loop);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     struct client *client = context;
     charge(client->budget, client->daemon->loop);
@@ -264,14 +264,14 @@ static const struct link_reader request_reader = {
 /* The oldest, or the newcomer's own oldest if that user has the most allowed. */
 static struct client *one_too_many(uid_t uid)
 {
-    struct client *client, *oldest_own = NULL;
+    struct client *client, *oldest_own = nullptr;
     size_t all = 0, own = 0;
     TAILQ_FOREACH (client, &visitors, entry) {
         all++;
         if (client->uid == uid && own++ == 0)
             oldest_own = client;
     }
-    return own >= MAX_USER_VISITORS ? oldest_own : all >= MAX_VISITORS ? TAILQ_FIRST(&visitors) : NULL;
+    return own >= MAX_USER_VISITORS ? oldest_own : all >= MAX_VISITORS ? TAILQ_FIRST(&visitors) : nullptr;
 }
 
 static void make_room(uid_t uid)
@@ -306,7 +306,7 @@ void client_accept(struct daemon *daemon, int fd)
 {
     struct ucred peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0)
-        client_add(daemon, link_new(daemon->loop, fd, &request_reader, NULL), peer.uid, peer.pid);
+        client_add(daemon, link_new(daemon->loop, fd, &request_reader, nullptr), peer.uid, peer.pid);
     else
         close(fd);
 }

@@ -70,7 +70,7 @@ static Refusal *check_secrecy(munge_ctx_t munge)
     munge_ctx_get(munge, MUNGE_OPT_UID_RESTRICTION, &reader);
     munge_ctx_get(munge, MUNGE_OPT_CIPHER_TYPE, &cipher);
     if (reader == geteuid() && cipher != MUNGE_CIPHER_NONE)
-        return NULL;
+        return nullptr;
     return refusal_new(REFUSAL__REASON__BAD_CREDENTIAL, "use the hydrun and hydractl that came with hydrad",
                        "the credential could be read by others than hydrad");
 }
@@ -89,7 +89,7 @@ static munge_err_t decode(munge_ctx_t munge, const char *text, void **payload, i
 Refusal *credential_decode(const char *munge_socket, const char *text, struct credential *credential)
 {
     munge_ctx_t munge = new_context(munge_socket);
-    AUTO_FREE void *payload = NULL;
+    AUTO_FREE void *payload = nullptr;
     int size = 0;
     munge_err_t error = decode(munge, text, &payload, &size, credential);
     /* munged may have come to our earlier request after all. This is its last check, and the nonce makes it too. */
@@ -101,7 +101,7 @@ Refusal *credential_decode(const char *munge_socket, const char *text, struct cr
     munge_ctx_destroy(munge);
     /* MUNGE compresses, so a short credential can hold a long payload. */
     const Ticket *ticket = credential->ticket =
-        refusal || size > HANDSHAKE_MAX_FRAME ? NULL : message_unpack(&ticket__descriptor, NULL, payload, size);
+        refusal || size > HANDSHAKE_MAX_FRAME ? nullptr : message_unpack(&ticket__descriptor, nullptr, payload, size);
     if (payload)
         sodium_memzero(payload, size);
     if (!refusal && (!ticket || ticket->key.len != LINK_KEY_SIZE || (ticket->enter && !ticket->enter->key)))
@@ -113,9 +113,9 @@ Refusal *credential_decode(const char *munge_socket, const char *text, struct cr
 char *credential_ask_munged(const void *munge_socket)
 {
     munge_ctx_t munge = new_context(munge_socket);
-    AUTO_FREE char *credential = NULL;
-    munge_err_t error = munge_encode(&credential, munge, NULL, 0);
-    char *finding = NULL;
+    AUTO_FREE char *credential = nullptr;
+    munge_err_t error = munge_encode(&credential, munge, nullptr, 0);
+    char *finding = nullptr;
     if (error == EMUNGE_SOCKET)
         finding = xasprintf("munged does not answer at %s, so only this node is served; start it", socket_of(munge));
     else if (error != EMUNGE_SUCCESS)

@@ -24,13 +24,13 @@ void drain_close(void)
 
 const Drain *drain_state(void)
 {
-    return drain && *drain->reason ? drain : NULL;
+    return drain && *drain->reason ? drain : nullptr;
 }
 
 Refusal *drain_refuse(uid_t uid)
 {
     if (!drain_state() || uid == 0)
-        return NULL;
+        return nullptr;
     return refusal_new(REFUSAL__REASON__DRAINED, "use other nodes", "the node is drained: %s", drain->reason);
 }
 

@@ -52,7 +52,7 @@ static void send_testimony(void *context)
 {
     struct client *client = context;
     AUTO_MESSAGE Testimony *testimony = run_testimony(client->run);
-    size_t count = client->testimonies_owed + (client->request != NULL);
+    size_t count = client->testimonies_owed + (client->request != nullptr);
     for (client->testimonies_owed = 0; count; count--) {
         if (link_backlog(client->link) < MAX_BACKLOG)
             CLIENT_ANSWER(client, TESTIMONY, testimony, testimony);
@@ -78,7 +78,7 @@ static void send_enrolled(void *context)
 static void enrol_in_task(void *context)
 {
     struct enrolment *enrolment = context;
-    struct process_stat stat = { 0 };
+    struct process_stat stat = {};
     if (process_stat(enrolment->shepherd.pid, &stat) == 0 && process_alive(&enrolment->shepherd))
         enrolment->shepherd.start_time = stat.start_time;
     /* The witness will tell who signals the launcher, so it cannot be just any process. */
@@ -104,19 +104,19 @@ static const JobKey *job_of(struct client *client, const JobKey *named)
     const Job *job = jobs_named(client->daemon->jobs, named);
     if (!job)
         return named;
-    return job_belongs_to(job, client->uid) && job->state != JOB__STATE__ENDED ? job->key : NULL;
+    return job_belongs_to(job, client->uid) && job->state != JOB__STATE__ENDED ? job->key : nullptr;
 }
 
 static Refusal *enrol_locally(struct client *client, struct run_name name, struct run **result)
 {
     const Enrol *enrol = client->request->enrol;
-    Refusal *refusal = runs_refuse(client->daemon, name) ?: enrol->wants_cgroup ? drain_refuse(name.uid) : NULL;
+    Refusal *refusal = runs_refuse(client->daemon, name) ?: enrol->wants_cgroup ? drain_refuse(name.uid) : nullptr;
     if (refusal) {
         note_refusal(name.uid, refusal);
         return refusal;
     }
     /* Whoever connected may have passed the socket on and exited, and the pid gone to another's process. */
-    struct process shepherd = { 0 };
+    struct process shepherd = {};
     int error = -process_hold(&shepherd, client->pid);
     if (error && error != ESRCH)
         return overloaded(error);
@@ -141,7 +141,7 @@ static Refusal *enrol_locally(struct client *client, struct run_name name, struc
     }
     *result = enrolment->run = run_new(client->daemon, name, job_of(client, enrol->job));
     enrolment->run->shepherd = shepherd;
-    return NULL;
+    return nullptr;
 }
 
 static bool is_shepherd_of(const struct client *client, const struct run *run)
@@ -172,7 +172,7 @@ void answer_enrol(struct client *client)
     }
     const struct run_name name = { .uid = client->uid, .run = enrol->key->run, .node = enrol->key->node };
     struct run *run = runs_get(client->daemon, name);
-    Refusal *refusal = is_shepherd_of(client, run) ? NULL : enrol_locally(client, name, &run);
+    Refusal *refusal = is_shepherd_of(client, run) ? nullptr : enrol_locally(client, name, &run);
     if (refusal) {
         client_refuse(client, refusal);
         return;
@@ -257,8 +257,8 @@ static Cause__Kind witnessed_fault(struct run *run, const RunRecord *record, Cau
 {
     if (claimed != CAUSE__KIND__HARDWARE && claimed != CAUSE__KIND__NODE_REBOOTED)
         return CAUSE__KIND__UNKNOWN;
-    AUTO_MESSAGE Testimony *fresh = run && run->watch ? run_testimony(run) : NULL;
-    const Testimony *own = fresh ?: record->finished ? NULL : record->report->testimony;
+    AUTO_MESSAGE Testimony *fresh = run && run->watch ? run_testimony(run) : nullptr;
+    const Testimony *own = fresh ?: record->finished ? nullptr : record->report->testimony;
     bool seen = own && claimed == CAUSE__KIND__NODE_REBOOTED && own->shutting_down;
     for (size_t i = 0; own && claimed == CAUSE__KIND__HARDWARE && i < own->n_hardware; i++)
         seen |= own->hardware[i]->fatal;
@@ -295,14 +295,14 @@ void hear_conclude(struct client *shepherd, const Request *request)
 void answer_conclude(struct client *client)
 {
     const RunKey *key = client->request->conclude->key;
-    struct run *run = key ? runs_find(client->daemon, client->uid, key) : NULL;
-    AUTO_MESSAGE RunRecord *record = key && !run ? records_find(client->daemon->records, client->uid, key) : NULL;
+    struct run *run = key ? runs_find(client->daemon, client->uid, key) : nullptr;
+    AUTO_MESSAGE RunRecord *record = key && !run ? records_find(client->daemon->records, client->uid, key) : nullptr;
     if (run) {
         conclude_live(client, run, client->request->conclude->verdict, client->request_bytes);
     } else if (!record) {
         client_refuse(client, refusal_new(REFUSAL__REASON__NOT_FOUND, "", "there is no record of that run"));
         return;
-    } else if (conclude(NULL, record, client->request->conclude->verdict)) {
+    } else if (conclude(nullptr, record, client->request->conclude->verdict)) {
         records_save(client->daemon->records, record, true);
     }
     client_reply(client, &(Reply)REPLY__INIT);

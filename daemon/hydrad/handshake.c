@@ -71,7 +71,7 @@ static void turn_away(void *context)
     handshake_free(context);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     turn_away(context);
 }
@@ -123,10 +123,10 @@ static Refusal *check_ticket(const struct handshake *handshake)
         return refusal_new(REFUSAL__REASON__BAD_CREDENTIAL, "try again",
                            "the credential was made for another connection");
     if (*ticket->host && same_host(ticket->host, own_host()))
-        return NULL;
+        return nullptr;
     AUTO_FREE char *address = handshake_address(handshake->fd, true);
     if (address && *address && strcmp(address, ticket->address) == 0)
-        return NULL;
+        return nullptr;
     return refusal_new(REFUSAL__REASON__BAD_CREDENTIAL, "call the node by its own name, or by an address that it has",
                        "the credential was made for another host: the node that answered is %s", own_host());
 }
@@ -185,10 +185,10 @@ static void serve(struct handshake *handshake)
         handshake->decoded_us = monotonic_us();
         launch_when_due(handshake);
     } else {
-        send_welcome(handshake, NULL);
+        send_welcome(handshake, nullptr);
         link_encrypt(handshake->link, credential->ticket->key.data, false);
         client_add(handshake->daemon, handshake->link, credential->uid, 0);
-        handshake->link = NULL;
+        handshake->link = nullptr;
         handshake_free(handshake);
     }
 }
@@ -239,7 +239,7 @@ static void on_hello(void *context, void *message)
     handshake->text = xstrdup(hello->credential);
     wait_cancel(&handshake->wait);
     handshake->fd = link_release(handshake->link);
-    handshake->link = NULL;
+    handshake->link = nullptr;
     if (version == WIRE_VERSION) {
         handshake->hello_us = monotonic_us();
         timer_start(&handshake->slow_munged, handshake->daemon->loop, MUNGED_NOTICE, on_slow_munged, handshake);
@@ -265,7 +265,7 @@ static void on_parked_ready(struct polled *polled, uint32_t events)
     struct {
         uint32_t length;
         uint8_t body[HANDSHAKE_MAX_FRAME];
-    } frame = { 0 };
+    } frame = {};
     ssize_t peeked = recv(polled->fd, &frame, sizeof frame, MSG_PEEK | MSG_DONTWAIT);
     size_t got = MAX(peeked, 0);
     size_t whole = sizeof frame.length + (got < sizeof frame.length ? 0 : be32toh(frame.length));
@@ -288,7 +288,7 @@ static void on_parked_ready(struct polled *polled, uint32_t events)
 static void park(struct handshake *handshake)
 {
     handshake->parked = (struct polled){ link_release(handshake->link), on_parked_ready };
-    handshake->link = NULL;
+    handshake->link = nullptr;
     if ((!parking && poller_new(handshake->daemon->loop, &parking) < 0) ||
         poller_add(parking, &handshake->parked, EPOLLIN | EPOLLRDHUP) < 0)
         turn_away(handshake);

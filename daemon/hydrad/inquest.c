@@ -50,7 +50,7 @@ static void hold_inquest(struct client *client)
     if (run && !run->record->report->orphaning && !run->record->ended_us && wait_for(client, run))
         return;
 
-    AUTO_MESSAGE RunRecord *stored = run ? NULL : records_find(client->daemon->records, client->uid, key);
+    AUTO_MESSAGE RunRecord *stored = run ? nullptr : records_find(client->daemon->records, client->uid, key);
     const RunRecord *record = run ? run->record : stored;
     if (!record) {
         report_unknown_run(client);
@@ -76,13 +76,13 @@ void answer_inquest(struct client *client)
 static uint64_t signal_set(const char *status, const char *line_start)
 {
     const char *line = strstr(status, line_start);
-    return line ? strtoull(line + strlen(line_start), NULL, 16) : 0;
+    return line ? strtoull(line + strlen(line_start), nullptr, 16) : 0;
 }
 
 /* From /proc/PID/status, which unlike process_stat() never blocks. A fatal signal stays pending while it works. */
 static bool is_dying_or_orphaned(const struct run *run)
 {
-    struct buffer content = { 0 };
+    struct buffer content = {};
     AUTO_FREE char *path = xasprintf("/proc/%d/status", run->shepherd.pid);
     const char *status = read_file(AT_FDCWD, path, MAX_STATUS_SIZE, &content) == 0 ? (char *)content.data : "";
     uint64_t size, parent = 0, dumping = 0;
@@ -151,7 +151,7 @@ static void tell_run(struct client *client, struct run_name name)
     struct run *run = runs_get(client->daemon, name);
     if (run && !run->record->verdict && about_to_end(run) && wait_for(client, run))
         return;
-    AUTO_MESSAGE RunRecord *stored = run ? NULL : records_get(client->daemon->records, name);
+    AUTO_MESSAGE RunRecord *stored = run ? nullptr : records_get(client->daemon->records, name);
     RunRecord *record = run ? run->record : stored;
     if (!record)
         client_refuse(client, refusal_new(REFUSAL__REASON__NOT_FOUND, "ask another of the run's nodes with -w HOST",

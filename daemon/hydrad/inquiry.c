@@ -31,7 +31,7 @@ static int become_command(void *context)
     sigemptyset(&no_signals);
     setsid();
     close_descriptors_from(3);
-    sigprocmask(SIG_SETMASK, &no_signals, NULL);
+    sigprocmask(SIG_SETMASK, &no_signals, nullptr);
     execve(inquiry->words[0], inquiry->words, inquiry->environment);
     inquiry->error = errno;
     return 127;
@@ -46,12 +46,12 @@ static void run_command(void *context)
         return;
     }
     uint64_t deadline = monotonic_us() + INQUIRY_TIMEOUT;
-    while (waitpid(pid, NULL, WNOHANG) == 0) {
+    while (waitpid(pid, nullptr, WNOHANG) == 0) {
         if (monotonic_us() > deadline) {
             inquiry->error = ETIMEDOUT;
             kill(-pid, SIGKILL);
         }
-        poll(NULL, 0, CHECK_INTERVAL_MS);
+        poll(nullptr, 0, CHECK_INTERVAL_MS);
     }
 }
 
@@ -82,7 +82,7 @@ static struct inquiry *inquiry_new(struct daemon *daemon, const Job *job)
         return inquiry;
     inquiry->error = -result;
     on_done(inquiry);
-    return NULL;
+    return nullptr;
 }
 
 bool inquiry_start(struct run *run, struct wait *wait, void (*resume)(void *context), void *context)

@@ -15,7 +15,7 @@ void answer_job(struct client *client)
         client_refuse(client, refusal);
         return;
     }
-    AUTO_MESSAGE JobKey *ended = job->state == JOB__STATE__ENDED ? message_copy(job->key) : NULL;
+    AUTO_MESSAGE JobKey *ended = job->state == JOB__STATE__ENDED ? message_copy(job->key) : nullptr;
     client_reply(client, &(Reply)REPLY__INIT);
     admission_foresee(daemon, job);
     runs_end_job(daemon, ended);
@@ -35,7 +35,7 @@ static void await_runs(void *context)
     const Terminate *terminate = client->request->terminate;
     const Job *job = jobs_named(client->daemon->jobs, terminate->key);
     Terminated answer = TERMINATED__INIT;
-    struct run *run, *live = NULL;
+    struct run *run, *live = nullptr;
     TAILQ_FOREACH (run, &client->daemon->runs, entry) {
         if (is_in_job(run, job) && run->state != RUN_LINGERING) {
             live = run;

@@ -95,7 +95,7 @@ static void on_file(void *context, const struct stored_file *file)
         return;
     }
     bool this_boot = strncmp(file->name, jobs->boot_id, strlen(jobs->boot_id)) == 0;
-    Job *job = this_boot ? store_get(jobs->store, file->name, &job__descriptor) : NULL;
+    Job *job = this_boot ? store_get(jobs->store, file->name, &job__descriptor) : nullptr;
     if (job && job_key_valid(job->key)) {
         APPEND(jobs->list, jobs->count, job);
     } else {
@@ -110,7 +110,7 @@ struct jobs *jobs_open(struct loop *loop, const char *state_directory, const cha
     jobs->store = store_open(loop, state_directory, "jobs");
     jobs->boot_id = boot_id;
     store_scan(jobs->store, on_file, jobs);
-    prune(jobs, NULL);
+    prune(jobs, nullptr);
     return jobs;
 }
 
@@ -132,9 +132,9 @@ uint64_t job_time_used(const Job *job)
 static Job *find(struct jobs *jobs, const JobKey *key, bool latest)
 {
     if (!job_key_valid(key))
-        return NULL;
+        return nullptr;
     prune(jobs, key);
-    Job *found = NULL;
+    Job *found = nullptr;
     for (size_t i = 0; i < jobs->count; i++) {
         Job *job = jobs->list[i];
         if (latest ? same_job_id(job->key, key) && (!found || job->key->attempt > found->key->attempt)
@@ -158,7 +158,7 @@ const Job *jobs_named(struct jobs *jobs, const JobKey *key)
 
 Job *const *jobs_list(struct jobs *jobs, size_t *count)
 {
-    prune(jobs, NULL);
+    prune(jobs, nullptr);
     *count = jobs->count;
     return jobs->list;
 }
@@ -182,7 +182,7 @@ static Refusal *check_update(const Job *job, const Job *update)
     if (!over && update->entry && *update->entry->cgroup && !is_cgroup2(update->entry->cgroup))
         return refusal_new(REFUSAL__REASON__BAD_REQUEST, "give the absolute path of the job's directory in that mount",
                            "%s is not a cgroup v2 directory", update->entry->cgroup);
-    return NULL;
+    return nullptr;
 }
 
 static void merge_limits(Job *job, const Job *update)
@@ -249,7 +249,7 @@ Refusal *jobs_update(struct jobs *jobs, const Job *update, const Job **result)
         return refusal;
     if (!job) {
         if (++jobs->made % PRUNE_EVERY == 0)
-            prune(jobs, NULL);
+            prune(jobs, nullptr);
         if (jobs->count >= MAX_JOBS)
             return refusal_new(REFUSAL__REASON__RESOURCES, "check that the scheduler's plugin reports jobs that end",
                                "hydrad already holds %d job records", MAX_JOBS);
@@ -267,7 +267,7 @@ Refusal *jobs_update(struct jobs *jobs, const Job *update, const Job **result)
         jobs->expected = true;
     }
     *result = job;
-    return NULL;
+    return nullptr;
 }
 
 static void take_letter(void *jobs, const Job *update)

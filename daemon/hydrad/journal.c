@@ -41,7 +41,7 @@ static bool has_journal(void)
         const char *named = getenv("JOURNAL_STREAM");
         AUTO_FREE char *actual = named && fstat(STDERR_FILENO, &stream) == 0
                                      ? xasprintf("%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino)
-                                     : NULL;
+                                     : nullptr;
         known = actual && strcmp(actual, named) == 0;
     }
     return known;
@@ -96,7 +96,7 @@ static void append(struct entry *entry)
     queue.count++;
 }
 
-static void *write_entries(UNUSED void *unused)
+static void *write_entries(void *)
 {
     pthread_mutex_lock(&queue.lock);
     for (;;) {
@@ -115,12 +115,12 @@ static void *write_entries(UNUSED void *unused)
         }
         pthread_cond_broadcast(&queue.changed);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void flush(void)
 {
-    const struct timespec deadline = { .tv_sec = time(NULL) + FLUSH_SECONDS };
+    const struct timespec deadline = { .tv_sec = time(nullptr) + FLUSH_SECONDS };
     pthread_mutex_lock(&queue.lock);
     while (queue.count && pthread_cond_timedwait(&queue.changed, &queue.lock, &deadline) == 0)
         continue;
@@ -131,7 +131,7 @@ static void submit(struct entry *entry)
 {
     pthread_t writer;
     pthread_mutex_lock(&queue.lock);
-    if (!queue.has_writer && (queue.has_writer = thread_start(&writer, write_entries, NULL) == 0))
+    if (!queue.has_writer && (queue.has_writer = thread_start(&writer, write_entries, nullptr) == 0))
         atexit(flush);
     if (queue.count < MAX_QUEUED) {
         append(entry);

@@ -6,9 +6,9 @@
 
 #include <syslog.h>
 
-void journal_print(int priority, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) void journal_print(int priority, const char *format, ...);
 /* A notice that a user can bring about at will, and so has an allowance for. From the loop's thread. */
-void journal_for_user(uid_t uid, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) void journal_for_user(uid_t uid, const char *format, ...);
 void journal_verdict(const RunRecord *record);
 /* Logs a reason not to start, and exits. */
-void fatal(const char *format, ...) PRINTF_LIKE(1) __attribute__((noreturn));
+[[noreturn]] PRINTF_LIKE(1) void fatal(const char *format, ...);

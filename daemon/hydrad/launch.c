@@ -48,13 +48,13 @@ static Refusal *start_shepherd(void *context)
 {
     struct launch *launch = context;
     const JobEntry *entry = launch->handover->entry;
-    const char *job_cgroup = entry && *entry->cgroup ? entry->cgroup : NULL;
+    const char *job_cgroup = entry && *entry->cgroup ? entry->cgroup : nullptr;
     int result = spawn_in_cgroup(launch, job_cgroup);
     /* Outside a job a cgroup is a help, not a condition; but a limit that it imposes is not to be dodged. */
     if (result < 0 && !is_shortage(-result) && !job_cgroup && !launch->cannot_exec)
         result = spawn(launch);
     if (result == 0)
-        return NULL;
+        return nullptr;
     if (launch->cannot_exec)
         return refusal_new(REFUSAL__REASON__DAEMON_DOWN, "have its administrator check hydrad's installation",
                            "hydrad cannot run " SHEPHERD_PROGRAM ": %s", strerror(-result));
@@ -87,11 +87,11 @@ void launch_start(struct daemon *daemon, const Ticket *ticket, uid_t uid, gid_t 
 {
     const Enter *enter = ticket->enter;
     const struct run_name name = { .uid = uid, .run = enter->key->run, .node = enter->key->node };
-    const Job *job = NULL;
+    const Job *job = nullptr;
     AUTO_MESSAGE Refusal *refusal = runs_refuse(daemon, name) ?: drain_refuse(uid) ?: admit_job(daemon, uid, enter->job, &job);
     bool needs_offer = !refusal && job && job->joined_by_offer;
-    struct client *offer = needs_offer ? offer_find(daemon, job) : NULL;
-    AUTO_MESSAGE JobEntry *offered = offer ? offer_entry(offer) : NULL;
+    struct client *offer = needs_offer ? offer_find(daemon, job) : nullptr;
+    AUTO_MESSAGE JobEntry *offered = offer ? offer_entry(offer) : nullptr;
     if (needs_offer && !offered)
         refusal = refusal_new(REFUSAL__REASON__JOB,
                               "check that the scheduler can start tasks there; if it is slow to, have job_wait raised",
@@ -106,7 +106,7 @@ void launch_start(struct daemon *daemon, const Ticket *ticket, uid_t uid, gid_t 
     handover.key = ticket->key;
     handover.uid = uid;
     handover.gid = gid;
-    handover.entry = offered ?: job ? job->entry : NULL;
+    handover.entry = offered ?: job ? job->entry : nullptr;
     handover.socket = daemon->settings.socket;
     struct launch *launch = xcalloc(1, sizeof *launch);
     *launch = (struct launch){ .run = run_new(daemon, name, job ? job->key : enter->job),

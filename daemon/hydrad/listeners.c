@@ -49,7 +49,7 @@ static void on_connection(void *context, int fd)
 {
     struct listener *listener = context;
     int connection = 0;
-    for (int i = 0; i < ACCEPTS_IN_A_TURN && (connection = accept4(fd, NULL, NULL, SOCKET_FLAGS)) >= 0; i++)
+    for (int i = 0; i < ACCEPTS_IN_A_TURN && (connection = accept4(fd, nullptr, nullptr, SOCKET_FLAGS)) >= 0; i++)
         listener->take(listener->daemon, connection);
     if (connection < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
         /* The connection stays queued, so the loop would spin. */
@@ -118,7 +118,7 @@ static int open_port(const struct daemon *daemon, uint16_t port)
 static void serve_activated(struct daemon *daemon, int fd, bool *has_socket, bool *has_port)
 {
     struct settings *settings = &daemon->settings;
-    union address address = { 0 };
+    union address address = {};
     if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) <= 0 ||
         getsockname(fd, &address.any, &(socklen_t){ sizeof address - 1 }) < 0)
         fatal("systemd passed something other than a listening stream socket; use only ListenStream= in hydrad.socket");

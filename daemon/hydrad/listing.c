@@ -25,7 +25,7 @@ static struct wait_queue next_in_line = TAILQ_HEAD_INITIALIZER(next_in_line);
 
 static bool fits(const RunFilter *filter, const RunRecord *record)
 {
-    const Cause *cause = record->verdict ? record->verdict->cause : NULL;
+    const Cause *cause = record->verdict ? record->verdict->cause : nullptr;
     return (!filter->has_uid || record->uid == filter->uid) &&
            (!*filter->job_id || (record->job && strcmp(record->job->id, filter->job_id) == 0)) &&
            (!filter->has_cause || (cause && cause->kind == filter->cause)) &&
@@ -42,7 +42,7 @@ static char *clip(const char *text)
 /* Until a shepherd has finished, the report is our own. */
 static Cause__Kind node_fault(const RunRecord *record)
 {
-    const Loss *loss = record->finished ? NULL : record->report->loss;
+    const Loss *loss = record->finished ? nullptr : record->report->loss;
     bool rebooted = loss && (loss->fate == LOSS__FATE__REBOOTED || loss->fate == LOSS__FATE__CRASHED);
     return rebooted ? CAUSE__KIND__NODE_REBOOTED : record->node_fault;
 }
@@ -146,7 +146,7 @@ static void start_search(void *context)
                                .list = message_new(&run_list__descriptor) };
     LIST_INSERT_HEAD(&searches, search, entry);
     TAILQ_INIT(&search->asker);
-    wait_on(&client->wait, &search->asker, NULL, client);
+    wait_on(&client->wait, &search->asker, nullptr, client);
 
     const struct run *run;
     TAILQ_FOREACH (run, &client->daemon->runs, entry) {

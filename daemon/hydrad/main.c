@@ -38,14 +38,14 @@ struct arguments {
 
 static struct arguments parse_arguments(int argc, char **argv)
 {
-    static const struct option options[] = { { "config", required_argument, NULL, 'c' },
-                                             { "state-dir", required_argument, NULL, 's' },
-                                             { "help", no_argument, NULL, 'h' },
-                                             { "version", no_argument, NULL, 'V' },
+    static const struct option options[] = { { "config", required_argument, nullptr, 'c' },
+                                             { "state-dir", required_argument, nullptr, 's' },
+                                             { "help", no_argument, nullptr, 'h' },
+                                             { "version", no_argument, nullptr, 'V' },
                                              { 0 } };
-    struct arguments arguments = { 0 };
+    struct arguments arguments = {};
     int option;
-    while ((option = getopt_long(argc, argv, "+:h", options, NULL)) == 'c' || option == 's') {
+    while ((option = getopt_long(argc, argv, "+:h", options, nullptr)) == 'c' || option == 's') {
         if (option == 'c')
             arguments.config = optarg;
         else
@@ -65,7 +65,7 @@ static struct arguments parse_arguments(int argc, char **argv)
 
 static char *absolute(const char *path)
 {
-    AUTO_FREE char *here = path[0] == '/' ? NULL : get_current_dir_name();
+    AUTO_FREE char *here = path[0] == '/' ? nullptr : get_current_dir_name();
     return here ? xasprintf("%s/%s", here, path) : xstrdup(path);
 }
 
@@ -87,10 +87,10 @@ static void prepare_process(void)
     sigemptyset(&mask);
     for (size_t i = 0; i < COUNT_OF(blocked); i++)
         sigaddset(&mask, blocked[i]);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
+    sigprocmask(SIG_SETMASK, &mask, nullptr);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        if (sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN)
             signal(number, SIG_DFL);
     }
 }
@@ -106,25 +106,25 @@ static void lock_state(const char *directory)
               directory);
 }
 
-static void stop(UNUSED void *context)
+static void stop(void *)
 {
     loop_exit(hydrad.loop);
 }
 
 /* A restart leaves the runs alone. A shutdown ends those that systemd has not, while there is still a witness. */
-static void stop_or_drain(UNUSED void *context)
+static void stop_or_drain(void *)
 {
     static struct timer deadline;
     if (!hydrad.shutdown.finding || !runs_busy(&hydrad)) {
-        stop(NULL);
+        stop(nullptr);
         return;
     }
     boots_note_shutdown(hydrad.boots);
     runs_drain(&hydrad);
-    timer_start(&deadline, hydrad.loop, DRAIN_TIMEOUT, stop, NULL);
+    timer_start(&deadline, hydrad.loop, DRAIN_TIMEOUT, stop, nullptr);
 }
 
-static void on_stop_signal(UNUSED void *context, UNUSED const struct signalfd_siginfo *info)
+static void on_stop_signal(void *, const struct signalfd_siginfo *)
 {
     static struct wait wait;
     static bool stopping;
@@ -132,12 +132,12 @@ static void on_stop_signal(UNUSED void *context, UNUSED const struct signalfd_si
         return;
     stopping = true;
     sd_notify(false, "STOPPING=1");
-    probe_refresh(&hydrad.shutdown, &wait, stop_or_drain, NULL);
+    probe_refresh(&hydrad.shutdown, &wait, stop_or_drain, nullptr);
     /* systemd is at its busiest now, and the answer decides between "rebooted" and "not known". */
     wait_at_most(&wait, hydrad.loop, DRAIN_TIMEOUT);
 }
 
-static void log_munge(UNUSED void *context)
+static void log_munge(void *)
 {
     if (hydrad.munge.finding)
         journal_print(LOG_WARNING, "%s", hydrad.munge.finding);
@@ -153,24 +153,24 @@ static void announce(void)
         journal_print(LOG_INFO, "hydrun and hydractl need HYDRAD_SOCKET=%s", settings->socket);
     if (strcmp(hydrad.cgroup_health, "ok") != 0)
         journal_print(LOG_NOTICE, "%s", hydrad.cgroup_health);
-    probe_refresh(&hydrad.munge, &wait, log_munge, NULL);
+    probe_refresh(&hydrad.munge, &wait, log_munge, nullptr);
     timer_stop(&wait.timer);
     sd_notify(false, "READY=1");
 }
 
-static void feed_watchdog(UNUSED void *context)
+static void feed_watchdog(void *)
 {
     static struct timer timer;
     uint64_t limit_us;
     if (sd_watchdog_enabled(false, &limit_us) > 0) {
         sd_notify(false, "WATCHDOG=1");
-        timer_start_plain(&timer, hydrad.loop, limit_us / 4, feed_watchdog, NULL);
+        timer_start_plain(&timer, hydrad.loop, limit_us / 4, feed_watchdog, nullptr);
     }
 }
 
 static void start(const char *config, const char *state_directory, int activated)
 {
-    static struct signal_reader stop_signals = { on_stop_signal, NULL };
+    static struct signal_reader stop_signals = { on_stop_signal, nullptr };
     struct settings *settings = &hydrad.settings;
     if (sodium_init() < 0)
         fatal("cannot start: libsodium has no source of random numbers");
@@ -182,10 +182,10 @@ static void start(const char *config, const char *state_directory, int activated
     TAILQ_INIT(&hydrad.awaiting_job);
     TAILQ_INIT(&hydrad.offers);
     probe_init(&hydrad.munge, hydrad.loop, credential_ask_munged, settings->munge_socket);
-    probe_init(&hydrad.shutdown, hydrad.loop, systemd_ask_shutdown, NULL);
+    probe_init(&hydrad.shutdown, hydrad.loop, systemd_ask_shutdown, nullptr);
     signal_reader_add(&stop_signals, hydrad.loop, SIGTERM);
     signal_reader_add(&stop_signals, hydrad.loop, SIGINT);
-    feed_watchdog(NULL);
+    feed_watchdog(nullptr);
     reload_init(&hydrad, config);
 
     lock_state(state_directory);
@@ -211,7 +211,7 @@ int main(int argc, char **argv)
     AUTO_FREE char *state_directory =
         arguments.state_directory ? absolute(arguments.state_directory) : default_state_directory();
     static const char *config; /* a reload may be reading it as the process exits */
-    config = arguments.config ? absolute(arguments.config) : NULL;
+    config = arguments.config ? absolute(arguments.config) : nullptr;
     int activated = sd_listen_fds(true);
     prepare_process();
     start(config, state_directory, activated);

@@ -50,7 +50,7 @@ void answer_metrics(struct client *client)
 {
     Metrics now = metrics;
     now.started_us = client->daemon->started_us;
-    now.drained = drain_state() != NULL;
+    now.drained = drain_state() != nullptr;
     const struct run *run;
     TAILQ_FOREACH (run, &client->daemon->runs, entry) {
         now.live_runs += run->state == RUN_LIVE;

@@ -22,7 +22,7 @@ static void answer_with_shepherd(void *context)
         taken.shepherd_pid = run->shepherd.pid;
         taken.shepherd_start_time = run->shepherd.start_time;
     }
-    client->taken_by = NULL;
+    client->taken_by = nullptr;
     CLIENT_ANSWER(client, TAKEN, taken, &taken);
 }
 
@@ -47,14 +47,14 @@ struct client *offer_find(struct daemon *daemon, const Job *job)
         if (client->uid == job->uid && same_job_id(client->request->offer, job->key))
             return client;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void add_v1_cgroups(JobEntry *entry, pid_t pid)
 {
     static const char *const controllers[] = { "cpuset", "cpu", "cpuacct", "memory", "devices", "freezer", "pids" };
     for (size_t i = 0; i < COUNT_OF(controllers); i++) {
-        AUTO_FREE char *theirs = cgroup_of(pid, controllers[i], NULL), *ours = cgroup_of(0, controllers[i], NULL);
+        AUTO_FREE char *theirs = cgroup_of(pid, controllers[i], nullptr), *ours = cgroup_of(0, controllers[i], nullptr);
         if (theirs && ours && strcmp(theirs, ours) != 0)
             APPEND(entry->v1_cgroups, entry->n_v1_cgroups, xstrdup(theirs));
     }
@@ -64,7 +64,7 @@ static void add_limits(JobEntry *entry, pid_t pid)
 {
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
         struct rlimit theirs;
-        if (prlimit(pid, resource, NULL, &theirs) < 0)
+        if (prlimit(pid, resource, nullptr, &theirs) < 0)
             continue;
         ResourceLimit *limit = message_new(&resource_limit__descriptor);
         limit->resource = resource;
@@ -86,16 +86,16 @@ JobEntry *offer_entry(const struct client *offer)
 {
     struct process process;
     if (!is_wholly_user(offer->pid, offer->uid) || process_hold(&process, offer->pid) < 0)
-        return NULL;
+        return nullptr;
     JobEntry *entry = message_new(&job_entry__descriptor);
-    AUTO_FREE char *cgroup = cgroup_of(offer->pid, NULL, NULL);
+    AUTO_FREE char *cgroup = cgroup_of(offer->pid, nullptr, nullptr);
     set_text(&entry->cgroup, cgroup ?: "");
     add_v1_cgroups(entry, offer->pid);
     add_limits(entry, offer->pid);
     /* Whoever connected may have passed the socket on and exited, and the pid gone to another's process. */
     if (!is_wholly_user(offer->pid, offer->uid) || !process_alive(&process)) {
         message_free(entry);
-        entry = NULL;
+        entry = nullptr;
     }
     process_close(&process);
     return entry;

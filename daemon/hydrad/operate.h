@@ -3,10 +3,10 @@
 
 #include "runs.h"
 
-#define EVERYONE ((uid_t)-1)
+constexpr uid_t EVERYONE = (uid_t)-1;
 
 /* events.c. Only `uid` and root will see it. `run` may be 0. */
-void events_note(const char *kind, uid_t uid, uint64_t run, const char *format, ...) PRINTF_LIKE(4);
+PRINTF_LIKE(4) void events_note(const char *kind, uid_t uid, uint64_t run, const char *format, ...);
 
 /* metrics.c: each is counted, and most are events too. */
 void note_enrolled(const RunRecord *record);

@@ -44,7 +44,7 @@ static void enforce_kill(void *run)
 static void send_order(struct client *client, const struct run *run)
 {
     static uint64_t last_ticket;
-    const struct client *shepherd = run->connected ? TAILQ_FIRST(&run->connection)->context : NULL;
+    const struct client *shepherd = run->connected ? TAILQ_FIRST(&run->connection)->context : nullptr;
     if (!shepherd || link_backlog(shepherd->link))
         return;
     Order *order = client->request->order;

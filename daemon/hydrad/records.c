@@ -53,8 +53,9 @@ bool run_search_init(struct run_search *search, uid_t asker, const char *prefix)
     if (!digits || digits > 16 || strspn(prefix, "0123456789abcdefABCDEF") != digits)
         return false;
     size_t shift = 64 - 4 * digits;
-    *search =
-        (struct run_search){ .asker = asker, .bits = strtoull(prefix, NULL, 16) << shift, .mask = UINT64_MAX << shift };
+    *search = (struct run_search){ .asker = asker,
+                                   .bits = strtoull(prefix, nullptr, 16) << shift,
+                                   .mask = UINT64_MAX << shift };
     return true;
 }
 
@@ -110,7 +111,7 @@ static bool parse_file_name(const char *text, struct listing *entry)
 static struct listing *find_entry(const struct records *records, struct run_name name)
 {
     struct listing **found = tfind(&name, &records->index, compare_names);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static struct owner *find_owner(const struct records *records, uid_t uid)
@@ -217,12 +218,12 @@ static RunRecord *read_entry(struct records *records, const struct listing *entr
     if (record && record->format == RECORD_FORMAT && record->key && record->report && record->uid == entry->name.uid)
         return record;
     message_free(record);
-    return NULL;
+    return nullptr;
 }
 
 void records_take_open(struct records *records, void (*take)(void *context, RunRecord *record), void *context)
 {
-    AUTO_FREE RunRecord **open = NULL;
+    AUTO_FREE RunRecord **open = nullptr;
     size_t count = 0;
     struct owner *owner;
     struct listing *entry, *next;
@@ -273,14 +274,14 @@ void records_save(struct records *records, const RunRecord *record, bool durable
 RunRecord *records_get(struct records *records, struct run_name name)
 {
     const struct listing *entry = find_entry(records, name);
-    return entry ? read_entry(records, entry) : NULL;
+    return entry ? read_entry(records, entry) : nullptr;
 }
 
 RunRecord *records_latest_failure(struct records *records, uid_t uid)
 {
     const struct owner *owner = find_owner(records, uid);
-    RunRecord *record = NULL;
-    for (const struct listing *entry = owner ? TAILQ_LAST(&owner->entries, entries) : NULL; entry && !record;
+    RunRecord *record = nullptr;
+    for (const struct listing *entry = owner ? TAILQ_LAST(&owner->entries, entries) : nullptr; entry && !record;
          entry = TAILQ_PREV(entry, entries, order))
         if (entry->failed)
             record = read_entry(records, entry);
@@ -291,18 +292,18 @@ RunRecord *records_of_job(struct records *records, uid_t asker, const char *job_
 {
     const uint32_t hash = hash_job_id(job_id);
     const struct owner *owner;
-    const struct listing *entry, *best = NULL;
+    const struct listing *entry, *best = nullptr;
     LIST_FOREACH (owner, &records->owners, others)
         if (may_see(asker, owner->uid))
             TAILQ_FOREACH (entry, &owner->entries, order)
                 if (entry->job_hash == hash &&
                     (!best || (entry->failed != best->failed ? entry->failed : entry->saved_us > best->saved_us)))
                     best = entry;
-    RunRecord *record = best ? read_entry(records, best) : NULL;
+    RunRecord *record = best ? read_entry(records, best) : nullptr;
     if (record && record->job && strcmp(record->job->id, job_id) == 0)
         return record;
     message_free(record);
-    return NULL;
+    return nullptr;
 }
 
 void records_search(const struct records *records, struct run_search *search)

@@ -34,12 +34,12 @@ static void apply(void)
 
 static void start_reading(void);
 
-static void read_in_task(UNUSED void *context)
+static void read_in_task(void *)
 {
     reload.next_complaint = settings_load(&reload.next, reload.path);
 }
 
-static void was_read(UNUSED void *context)
+static void was_read(void *)
 {
     free(reload.complaint);
     reload.complaint = reload.next_complaint;
@@ -48,7 +48,7 @@ static void was_read(UNUSED void *context)
     else
         apply();
     settings_free(&reload.next);
-    reload.next = (struct settings){ 0 };
+    reload.next = (struct settings){};
     reload.reading = false;
     if (reload.again)
         start_reading();
@@ -63,7 +63,7 @@ static void start_reading(void)
     if (reload.reading)
         return;
     reload.reading = true;
-    int result = task_start(reload.daemon->loop, read_in_task, was_read, NULL);
+    int result = task_start(reload.daemon->loop, read_in_task, was_read, nullptr);
     if (result == 0)
         return;
     reload.reading = false;
@@ -92,7 +92,7 @@ void answer_reload(struct client *client)
     start_reading();
 }
 
-static void on_hangup(UNUSED void *context, UNUSED const struct signalfd_siginfo *info)
+static void on_hangup(void *, const struct signalfd_siginfo *)
 {
     start_reading();
 }
@@ -103,6 +103,6 @@ void reload_init(struct daemon *daemon, const char *path)
     reload.path = path;
     reload.first = daemon->settings;
     TAILQ_INIT(&reload.askers);
-    static struct signal_reader hangups = { on_hangup, NULL };
+    static struct signal_reader hangups = { on_hangup, nullptr };
     signal_reader_add(&hangups, daemon->loop, SIGHUP);
 }

@@ -43,7 +43,7 @@ const char *run_cgroups_check(const struct settings *settings)
         fatal("cgroup_root %s is not a cgroup v2 directory that this user may write; name one, or leave the key out",
               root);
     }
-    AUTO_FREE char *own = cgroup_of(0, NULL, NULL);
+    AUTO_FREE char *own = cgroup_of(0, nullptr, nullptr);
     if (!own)
         return "cgroup v2 is not mounted, so process groups contain the ranks";
     if (!started_by_systemd() && access(own, W_OK) < 0)
@@ -59,9 +59,9 @@ static char *own_tree(const struct settings *settings)
     pthread_mutex_lock(&tree_lock);
     if (!tree || access(tree, F_OK) < 0) {
         free(tree);
-        tree = (started_by_systemd() ? systemd_runs_cgroup() : NULL) ?: cgroup_of(0, NULL, NULL);
+        tree = (started_by_systemd() ? systemd_runs_cgroup() : nullptr) ?: cgroup_of(0, nullptr, nullptr);
     }
-    char *copy = tree ? xstrdup(tree) : NULL;
+    char *copy = tree ? xstrdup(tree) : nullptr;
     pthread_mutex_unlock(&tree_lock);
     return copy;
 }
@@ -98,7 +98,7 @@ static char *give_up(char *directory)
         cgroup_unnote(directory);
     free(directory);
     errno = error;
-    return NULL;
+    return nullptr;
 }
 
 char *run_cgroup_make(const struct settings *settings, const char *job_cgroup, struct run_name name)
@@ -106,7 +106,7 @@ char *run_cgroup_make(const struct settings *settings, const char *job_cgroup, s
     AUTO_FREE char *parent = job_cgroup ? xstrdup(job_cgroup) : own_tree(settings);
     if (!parent) {
         errno = ENOENT;
-        return NULL;
+        return nullptr;
     }
     char *directory = directory_for(parent, name);
     return make(directory) && delegate(directory, name.uid) ? directory : give_up(directory);
@@ -133,17 +133,17 @@ static bool move_into(const char *directory, const struct process *process)
  * and the cgroup becomes the user's, and ours to kill, only after the last. */
 char *run_cgroup_enrol(const struct process *shepherd, struct run_name name, bool wants_cgroup, bool wants_move)
 {
-    AUTO_FREE char *own = cgroup_of(shepherd->pid, NULL, NULL), *leaf = directory_for("", name);
+    AUTO_FREE char *own = cgroup_of(shepherd->pid, nullptr, nullptr), *leaf = directory_for("", name);
     if (!own || !process_alive(shepherd))
-        return NULL;
+        return nullptr;
     if (strcmp(strrchr(own, '/'), leaf) == 0)
-        return owned_by(own, name.uid) ? xstrdup(own) : NULL;
+        return owned_by(own, name.uid) ? xstrdup(own) : nullptr;
 
     char *directory = directory_for(own, name);
     bool made = wants_cgroup && make(directory);
     if (!made && !owned_by(directory, name.uid)) {
         free(directory);
-        return NULL;
+        return nullptr;
     }
     if (made && wants_move && !move_into(directory, shepherd))
         return give_up(directory);

@@ -60,7 +60,7 @@ static void sweep_again(void *context)
     run_sweep(context);
 }
 
-static void on_cgroup_event(struct polled *events, UNUSED uint32_t which)
+static void on_cgroup_event(struct polled *events, uint32_t)
 {
     run_sweep(CONTAINER_OF(events, struct run, cgroup_events));
 }
@@ -187,7 +187,7 @@ static void explain_loss(struct run *run)
     message_free(record->report->testimony);
     message_free(record->report->oom);
     record->report->testimony = run_testimony(run);
-    record->report->oom = run->oom ? oom_since(run->oom) : NULL;
+    record->report->oom = run->oom ? oom_since(run->oom) : nullptr;
 }
 
 static void explain_and_sweep(void *context)
@@ -200,8 +200,8 @@ static void explain_and_sweep(void *context)
     witness_forget(run->watch);
     if (run->oom)
         oom_baseline_free(run->oom);
-    run->watch = NULL;
-    run->oom = NULL;
+    run->watch = nullptr;
+    run->oom = nullptr;
     if (run->child_pid && !*run->record->cgroup)
         strays_sweep(run);
     else if (!*run->record->cgroup)

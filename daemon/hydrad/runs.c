@@ -28,7 +28,7 @@ struct run *runs_get(struct daemon *daemon, struct run_name name)
 
 struct run *runs_find(struct daemon *daemon, uid_t asker, const RunKey *key)
 {
-    struct run *run, *found = NULL;
+    struct run *run, *found = nullptr;
     TAILQ_FOREACH (run, &daemon->runs, entry) {
         const RunRecord *record = run->record;
         if (record->key->run == key->run && record->key->node == key->node &&
@@ -56,7 +56,7 @@ Refusal *runs_refuse(struct daemon *daemon, struct run_name name)
         return refusal_new(REFUSAL__REASON__RESOURCES, "wait for some to end",
                            "hydrad takes at most %d runs at a time from one user, and %d in all", MAX_USER_RUNS,
                            MAX_RUNS);
-    return NULL;
+    return nullptr;
 }
 
 static struct run *add_run(struct daemon *daemon, RunRecord *record)

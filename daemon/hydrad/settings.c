@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define MAX_FILE_SIZE (1 << 20)
-#define SOCKET_PATH_SIZE sizeof((struct sockaddr_un *)NULL)->sun_path
+#define SOCKET_PATH_SIZE sizeof((struct sockaddr_un *)nullptr)->sun_path
 
 static bool set_path(char **setting, const char *value, size_t capacity)
 {
@@ -26,7 +26,7 @@ static bool set_allow_groups(struct settings *settings, const char *value)
 {
     AUTO_FREE char *names = xstrdup(value);
     char *rest;
-    for (char *name = strtok_r(names, ", \t", &rest); name; name = strtok_r(NULL, ", \t", &rest))
+    for (char *name = strtok_r(names, ", \t", &rest); name; name = strtok_r(nullptr, ", \t", &rest))
         APPEND(settings->allow_groups, settings->allow_group_count, xstrdup(name));
     return !strpbrk(value, "\"'=:");
 }
@@ -107,7 +107,7 @@ static char *set_key(struct parse *parse, const char *name, const char *value)
             return xasprintf("%s was already set on line %u; keep one of the two", name, parse->set_on_line[i]);
         parse->set_on_line[i] = parse->line;
         if (keys[i].set(parse->settings, value))
-            return NULL;
+            return nullptr;
         return xasprintf("%s cannot be '%s'; give %s", name, value, keys[i].expected);
     }
     char *complaint = xasprintf("unknown key '%s'; the keys are", name);
@@ -118,7 +118,7 @@ static char *set_key(struct parse *parse, const char *name, const char *value)
     return complaint;
 }
 
-static int on_pair(void *context, UNUSED const char *section, const char *name, const char *value)
+static int on_pair(void *context, const char *, const char *name, const char *value)
 {
     struct parse *parse = context;
     parse->complaint = set_key(parse, name, value);
@@ -131,7 +131,7 @@ static char *next_line(char *line, int capacity, void *context)
 {
     struct parse *parse = context;
     if (!parse->rest || parse->complaint)
-        return NULL;
+        return nullptr;
     char *text = strsep(&parse->rest, "\n");
     parse->line++;
     text += strspn(text, " \t");
@@ -141,7 +141,7 @@ static char *next_line(char *line, int capacity, void *context)
     if (strlen(text) < (size_t)capacity)
         return memcpy(line, text, strlen(text) + 1);
     parse->complaint = xasprintf("the line is over %d bytes long; allow_groups may take several lines", capacity - 1);
-    return NULL;
+    return nullptr;
 }
 
 static char *parse_file(struct settings *settings, const char *path, const struct buffer *content)
@@ -153,7 +153,7 @@ static char *parse_file(struct settings *settings, const char *path, const struc
     AUTO_FREE char *complaint = parse.complaint;
     if (bad_line && (!complaint || (unsigned)bad_line < parse.line))
         return xasprintf("%s:%d: this line is not of the form 'key = value'", path, bad_line);
-    return complaint ? xasprintf("%s:%u: %s", path, parse.line, complaint) : NULL;
+    return complaint ? xasprintf("%s:%u: %s", path, parse.line, complaint) : nullptr;
 }
 
 static char *user_directory(const char *variable, const char *below_home)
@@ -161,7 +161,7 @@ static char *user_directory(const char *variable, const char *below_home)
     const char *directory = getenv(variable), *home = getenv("HOME");
     if (directory && directory[0] == '/')
         return xasprintf("%s/hydrad", directory);
-    const struct passwd *user = home ? NULL : getpwuid(geteuid());
+    const struct passwd *user = home ? nullptr : getpwuid(geteuid());
     return xasprintf("%s/%s/hydrad", home ?: user ? user->pw_dir : "", below_home);
 }
 
@@ -170,14 +170,14 @@ char *settings_load(struct settings *settings, const char *path)
     *settings = (struct settings){
         .bpf = true, .job_wait_us = 10 * SECOND, .record_max_age_us = SECOND * 86400 * 30, .record_max_bytes = 64 << 20
     };
-    AUTO_FREE char *usual_path = NULL;
+    AUTO_FREE char *usual_path = nullptr;
     if (!path) {
         AUTO_FREE char *directory = geteuid() ? user_directory("XDG_CONFIG_HOME", ".config") : xstrdup("/etc/hydrad");
         path = usual_path = xasprintf("%s/hydrad.conf", directory);
     }
 
-    struct buffer content = { 0 };
-    char *complaint = NULL;
+    struct buffer content = {};
+    char *complaint = nullptr;
     int result = read_file(AT_FDCWD, path, MAX_FILE_SIZE, &content);
     if (result == 0)
         complaint = parse_file(settings, path, &content);

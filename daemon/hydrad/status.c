@@ -37,7 +37,7 @@ static LIST_HEAD(, survey) surveys;
 /* Asking for the ranks' cgroups by name is several times quicker than listing the run's. */
 static pid_t *list_rank_cgroups(const LiveRun *run, int cgroup_fd, size_t *count)
 {
-    pid_t *pids = NULL;
+    pid_t *pids = nullptr;
     *count = 0;
     for (size_t i = 0; cgroup_fd >= 0 && i < run->n_ranks && *count < MAX_RUN_RANKS; i++) {
         char path[64];
@@ -50,8 +50,8 @@ static pid_t *list_rank_cgroups(const LiveRun *run, int cgroup_fd, size_t *count
 static uint64_t resident_bytes(pid_t pid)
 {
     char sizes[128];
-    const char *resident = read_text(sizes, sizeof sizes, "/proc/%d/statm", pid) > 0 ? strchr(sizes, ' ') : NULL;
-    return resident ? strtoull(resident, NULL, 10) * getpagesize() : 0;
+    const char *resident = read_text(sizes, sizeof sizes, "/proc/%d/statm", pid) > 0 ? strchr(sizes, ' ') : nullptr;
+    return resident ? strtoull(resident, nullptr, 10) * getpagesize() : 0;
 }
 
 static pid_t *list_processes(const RunRecord *place, size_t *count)
@@ -59,7 +59,7 @@ static pid_t *list_processes(const RunRecord *place, size_t *count)
     if (!place->custody)
         return *place->cgroup ? cgroup_processes(place->cgroup, count)
                               : process_descendants((pid_t)place->shepherd_pid, count);
-    pid_t *pids = NULL;
+    pid_t *pids = nullptr;
     *count = 0;
     /* The pids are the user's word, and may all be the same. */
     for (size_t i = 0; i < place->n_pids && *count < MAX_RUN_RANKS; i++) {
@@ -78,7 +78,7 @@ static pid_t *list_processes(const RunRecord *place, size_t *count)
 static uint64_t cpu_time_us(pid_t pid)
 {
     clockid_t clock;
-    struct timespec used = { 0 };
+    struct timespec used = {};
     if (clock_getcpuclockid(pid, &clock) == 0)
         clock_gettime(clock, &used);
     return used.tv_sec * SECOND + used.tv_nsec / 1000;
@@ -86,7 +86,7 @@ static uint64_t cpu_time_us(pid_t pid)
 
 static struct usage measure(const LiveRun *run, const RunRecord *place)
 {
-    struct usage usage = { 0 };
+    struct usage usage = {};
     const char *cgroup = place->custody ? "" : place->cgroup;
     char text[1024];
     AUTO_CLOSE int cgroup_fd = *cgroup ? open(cgroup, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -124,8 +124,8 @@ static void add_run(struct survey *survey, const RunRecord *record)
     run.shepherd_pid = record->shepherd_pid;
     size_t count = survey->status->n_runs;
     RunRecord place = *record;
-    place.report = NULL;
-    place.verdict = NULL;
+    place.report = nullptr;
+    place.verdict = nullptr;
     APPEND(survey->places, count, message_copy(&place));
     APPEND(survey->status->runs, survey->status->n_runs, message_copy(&run));
 }
@@ -144,7 +144,7 @@ static void add_health(Status *status, const struct daemon *daemon)
 
 static uint64_t hard_limit(int resource)
 {
-    struct rlimit limit = { 0 };
+    struct rlimit limit = {};
     getrlimit(resource, &limit);
     return limit.rlim_max;
 }
@@ -168,7 +168,7 @@ static void add_jobs(Status *status, struct daemon *daemon, uid_t asker)
     Job *const *jobs = jobs_list(daemon->jobs, &count);
     for (size_t i = 0; i < count; i++) {
         Job shown = *jobs[i];
-        shown.entry = NULL;
+        shown.entry = nullptr;
         if (shown.state != JOB__STATE__ENDED && may_see(asker, shown.uid))
             APPEND(status->jobs, status->n_jobs, message_copy(&shown));
     }

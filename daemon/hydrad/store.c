@@ -99,7 +99,7 @@ void store_scan(struct store *store, void (*found)(void *context, const struct s
     DIR *directory = opendir(store->path);
     if (!directory)
         return;
-    AUTO_FREE struct stored_file *files = NULL;
+    AUTO_FREE struct stored_file *files = nullptr;
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         struct stat status;
@@ -119,7 +119,7 @@ void store_scan(struct store *store, void (*found)(void *context, const struct s
 
 static void checksum(const struct buffer *content, uint8_t sum[CHECKSUM_SIZE])
 {
-    crypto_generichash(sum, CHECKSUM_SIZE, content->data + CHECKSUM_SIZE, content->size - CHECKSUM_SIZE, NULL, 0);
+    crypto_generichash(sum, CHECKSUM_SIZE, content->data + CHECKSUM_SIZE, content->size - CHECKSUM_SIZE, nullptr, 0);
 }
 
 /* Returns errno. */
@@ -156,7 +156,7 @@ static int compare_names(const void *a, const void *b)
 static struct change *find_change(struct store *store, const char *name)
 {
     struct change **found = tfind(&(struct change){ .name = (char *)name }, &store->latest, compare_names);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static size_t footprint(const struct change *change)
@@ -191,7 +191,7 @@ static void change_free(struct store *store, struct change *change)
 {
     if (!change->superseded)
         tdelete(change, &store->latest, compare_names);
-    move_change(store, change, NULL);
+    move_change(store, change, nullptr);
     buffer_free(&change->content);
     free(change->name);
     free(change);
@@ -254,7 +254,7 @@ void store_put(struct store *store, const char *name, const void *message, bool 
     change->name = xstrdup(name);
     change->durable = durable;
     if (message) {
-        buffer_append(&change->content, (uint8_t[CHECKSUM_SIZE]){ 0 }, CHECKSUM_SIZE);
+        buffer_append(&change->content, (uint8_t[CHECKSUM_SIZE]){}, CHECKSUM_SIZE);
         message_pack(message, &change->content);
         checksum(&change->content, change->content.data);
     }
@@ -266,18 +266,18 @@ void store_put(struct store *store, const char *name, const void *message, bool 
 
 void store_remove(struct store *store, const char *name)
 {
-    store_put(store, name, NULL, false);
+    store_put(store, name, nullptr, false);
 }
 
 static void *unpack(const struct buffer *content, const ProtobufCMessageDescriptor *type)
 {
     uint8_t sum[CHECKSUM_SIZE];
     if (content->size < CHECKSUM_SIZE)
-        return NULL;
+        return nullptr;
     checksum(content, sum);
     if (memcmp(sum, content->data, CHECKSUM_SIZE) != 0)
-        return NULL;
-    return message_unpack(type, NULL, content->data + CHECKSUM_SIZE, content->size - CHECKSUM_SIZE);
+        return nullptr;
+    return message_unpack(type, nullptr, content->data + CHECKSUM_SIZE, content->size - CHECKSUM_SIZE);
 }
 
 void *store_get(struct store *store, const char *name, const ProtobufCMessageDescriptor *type)
@@ -286,8 +286,8 @@ void *store_get(struct store *store, const char *name, const ProtobufCMessageDes
     if (change)
         return unpack(&change->content, type);
     AUTO_FREE char *path = xasprintf("%s/%s", store->path, name);
-    struct buffer content = { 0 };
-    void *message = read_file(AT_FDCWD, path, MAX_FILE_SIZE, &content) == 0 ? unpack(&content, type) : NULL;
+    struct buffer content = {};
+    void *message = read_file(AT_FDCWD, path, MAX_FILE_SIZE, &content) == 0 ? unpack(&content, type) : nullptr;
     buffer_free(&content);
     return message;
 }

@@ -28,17 +28,17 @@ static pid_t *find_spared(pid_t pid)
     for (size_t i = 0; i < spared_count; i++)
         if (spared[i] == pid)
             return &spared[i];
-    return NULL;
+    return nullptr;
 }
 
-static void on_child_signal(void *context, UNUSED const struct signalfd_siginfo *info)
+static void on_child_signal(void *context, const struct signalfd_siginfo *)
 {
     size_t count;
     AUTO_FREE pid_t *children = process_children(getpid(), &count);
     for (size_t i = 0; i < count; i++) {
         pid_t *slot = find_spared(children[i]);
-        if (!is_nursery(children[i]) && !is_shepherd(context, children[i]) && waitpid(children[i], NULL, WNOHANG) > 0 &&
-            slot)
+        if (!is_nursery(children[i]) && !is_shepherd(context, children[i]) &&
+            waitpid(children[i], nullptr, WNOHANG) > 0 && slot)
             *slot = spared[--spared_count];
     }
 }
@@ -108,7 +108,7 @@ void strays_sweep_session(const struct run *run)
     if (!processes)
         return;
     for (const struct dirent *entry; (entry = readdir(processes));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t pid = (pid_t)strtol(entry->d_name, nullptr, 10);
         if (pid > 0 && getsid(pid) == run->shepherd.pid && runs_as(pid, run->record->uid))
             kill_family(pid);
     }

@@ -13,7 +13,7 @@
 #define RUNS_UNIT "hydrad-runs.service"
 #define RUNS_OBJECT "/org/freedesktop/systemd1/unit/hydrad_2druns_2eservice"
 #define START_TIMEOUT (10 * SECOND)
-#define AUTO_BUS __attribute__((cleanup(sd_bus_flush_close_unrefp)))
+#define AUTO_BUS [[gnu::cleanup(sd_bus_flush_close_unrefp)]]
 
 bool started_by_systemd(void)
 {
@@ -23,23 +23,23 @@ bool started_by_systemd(void)
 /* Root's private way to systemd works without a bus, which may be absent or already stopped. */
 static sd_bus *open_system_manager(void)
 {
-    sd_bus *bus = NULL;
+    sd_bus *bus = nullptr;
     if (geteuid() != 0)
-        return sd_bus_open_system(&bus) < 0 ? NULL : bus;
+        return sd_bus_open_system(&bus) < 0 ? nullptr : bus;
     if (sd_bus_new(&bus) < 0 || sd_bus_set_address(bus, "unix:path=/run/systemd/private") < 0 || sd_bus_start(bus) < 0)
         return sd_bus_unref(bus);
     return bus;
 }
 
-char *systemd_ask_shutdown(UNUSED const void *unused)
+char *systemd_ask_shutdown(const void *)
 {
-    AUTO_BUS sd_bus *bus = sd_booted() > 0 ? open_system_manager() : NULL;
-    char *state = NULL;
-    if (bus && sd_bus_get_property_string(bus, MANAGER, "SystemState", NULL, &state) >= 0 &&
+    AUTO_BUS sd_bus *bus = sd_booted() > 0 ? open_system_manager() : nullptr;
+    char *state = nullptr;
+    if (bus && sd_bus_get_property_string(bus, MANAGER, "SystemState", nullptr, &state) >= 0 &&
         strcmp(state, "stopping") == 0)
         return state;
     free(state);
-    return NULL;
+    return nullptr;
 }
 
 /* systemd removes the cgroup of a unit that has no process, hence the sleep. As the unit starts after hydrad, it and
@@ -47,7 +47,7 @@ char *systemd_ask_shutdown(UNUSED const void *unused)
 static void start_runs_unit(sd_bus *bus)
 {
     // clang-format off
-    sd_bus_call_method(bus, MANAGER, "StartTransientUnit", NULL, NULL, "ssa(sv)a(sa(sv))", RUNS_UNIT, "fail", 7,
+    sd_bus_call_method(bus, MANAGER, "StartTransientUnit", nullptr, nullptr, "ssa(sv)a(sa(sv))", RUNS_UNIT, "fail", 7,
                        "Description", "s", "Runs that hydrad has started outside any job",
                        "ExecStart", "a(sasb)", 1, "/bin/sleep", 2, "sleep", "infinity", false,
                        "After", "as", 1, "hydrad.service",
@@ -62,22 +62,23 @@ static void start_runs_unit(sd_bus *bus)
 char *systemd_runs_cgroup(void)
 {
     size_t mount_length;
-    AUTO_FREE char *own = cgroup_of(0, NULL, &mount_length);
-    AUTO_BUS sd_bus *bus = NULL;
+    AUTO_FREE char *own = cgroup_of(0, nullptr, &mount_length);
+    AUTO_BUS sd_bus *bus = nullptr;
     if (geteuid() == 0)
         bus = open_system_manager();
     else
         sd_bus_open_user(&bus);
     if (!own || !bus)
-        return NULL;
+        return nullptr;
 
     start_runs_unit(bus);
     for (uint64_t deadline = monotonic_us() + START_TIMEOUT; monotonic_us() < deadline; usleep(5 * MILLISECOND)) {
-        AUTO_FREE char *path = NULL;
-        if (sd_bus_get_property_string(bus, SERVICE, RUNS_OBJECT, SERVICE ".Service", "ControlGroup", NULL, &path) < 0)
+        AUTO_FREE char *path = nullptr;
+        if (sd_bus_get_property_string(bus, SERVICE, RUNS_OBJECT, SERVICE ".Service", "ControlGroup", nullptr, &path) <
+            0)
             break;
         if (*path)
             return xasprintf("%.*s%s", (int)mount_length, own, path);
     }
-    return NULL;
+    return nullptr;
 }

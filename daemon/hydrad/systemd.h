@@ -1,8 +1,6 @@
 /* What hydrad asks of systemd over D-Bus. These block, and may be called from any thread. */
 #pragma once
 
-#include <stdbool.h>
-
 bool started_by_systemd(void);
 /* A probe: finds something, for the caller to free, only if the node is being shut down. */
 char *systemd_ask_shutdown(const void *unused);

@@ -27,7 +27,7 @@ static void on_overdue(void *context)
 static void on_ended(void *context)
 {
     AUTO_FREE struct tidying *tidying = context;
-    waitpid(tidying->process.pid, NULL, WNOHANG);
+    waitpid(tidying->process.pid, nullptr, WNOHANG);
     under_way--;
     timer_stop(&tidying->deadline);
     process_close(&tidying->process);
@@ -36,14 +36,15 @@ static void on_ended(void *context)
 void tidying_start(const struct run *run)
 {
     AUTO_FREE char *uid = xasprintf("%u", run->record->uid), *since = xasprintf("%" PRIu64, run->record->started_us);
-    char *words[] = { "hydrad-shepherd", "--tidy", uid, since, NULL };
+    char *words[] = { "hydrad-shepherd", "--tidy", uid, since, nullptr };
     pid_t pid;
-    if (under_way == MAX_AT_ONCE || posix_spawn(&pid, SHEPHERD_PROGRAM, NULL, NULL, words, (char *[]){ NULL }) != 0)
+    if (under_way == MAX_AT_ONCE ||
+        posix_spawn(&pid, SHEPHERD_PROGRAM, nullptr, nullptr, words, (char *[]){ nullptr }) != 0)
         return;
     struct tidying *tidying = xcalloc(1, sizeof *tidying);
     if (process_open(&tidying->process, pid, 0) < 0) {
         kill(pid, SIGKILL);
-        waitpid(pid, NULL, 0);
+        waitpid(pid, nullptr, 0);
         free(tidying);
         return;
     }

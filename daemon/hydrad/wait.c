@@ -10,7 +10,7 @@ void wait_cancel(struct wait *wait)
 {
     if (wait->queue)
         TAILQ_REMOVE(wait->queue, wait, entry);
-    wait->queue = NULL;
+    wait->queue = nullptr;
     timer_stop(&wait->timer);
 }
 

@@ -18,8 +18,8 @@ void answer_watch(struct client *client)
 {
     struct daemon *daemon = client->daemon;
     AUTO_MESSAGE Watch *watch = message_copy(client->request->watch);
-    const Job *job = NULL;
-    Refusal *refusal = watch->enter ? admit_job(daemon, watch->uid, watch->enter->job, &job) : NULL;
+    const Job *job = nullptr;
+    Refusal *refusal = watch->enter ? admit_job(daemon, watch->uid, watch->enter->job, &job) : nullptr;
     /* The connection is not encrypted from here on. */
     if (!job || !watch->enter->key || !client->pid) {
         client_refuse(client, refusal

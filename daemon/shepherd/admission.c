@@ -38,7 +38,7 @@ static Refusal *join_as_root(const JobEntry *entry)
     }
     for (size_t i = 0; i < entry->n_limits; i++)
         setrlimit(entry->limits[i]->resource, &(struct rlimit){ entry->limits[i]->soft, entry->limits[i]->hard });
-    return NULL;
+    return nullptr;
 }
 
 /* No process of the user can have it, and so none can trace a process that does. */
@@ -63,7 +63,7 @@ static void become_user(const Handover *handover, gid_t for_now)
     /* Else all users' ranks would possess the daemon's session keyring, and each other's keys in it. Root makes the new
      * one because a user's quota is 200 keys. */
     if (geteuid() == 0)
-        syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
+        syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr);
     bool is_other_user = geteuid() != uid;
     if (geteuid() == 0 && (setgroups(handover->n_groups, handover->groups) < 0 ||
                            setresgid(for_now, for_now, gid) < 0 || setresuid(uid, uid, uid) < 0))
@@ -79,16 +79,16 @@ static Refusal *run_attach_command(ProtobufCBinaryData command)
 {
     AUTO_FREE char **words = block_words(command, 0);
     pid_t pid;
-    int status, error = posix_spawn(&pid, words[0], NULL, NULL, words, environ);
+    int status, error = posix_spawn(&pid, words[0], nullptr, nullptr, words, environ);
     if (error || waitpid(pid, &status, 0) < 0)
         return cannot_join("command", words[0], strerror(error ?: errno));
-    return status ? cannot_join("command", words[0], "it failed") : NULL;
+    return status ? cannot_join("command", words[0], "it failed") : nullptr;
 }
 
 Refusal *enter_job_as_user(const Handover *handover)
 {
     const JobEntry *entry = handover->entry;
-    Refusal *refusal = entry ? join_as_root(entry) : NULL;
+    Refusal *refusal = entry ? join_as_root(entry) : nullptr;
     bool attaches = !refusal && entry && entry->attach_command.len;
     /* PBS takes the request only from the job's user, who could otherwise make the command succeed without it. */
     become_user(handover, attaches ? foreign_group(handover) : handover->gid);

@@ -18,8 +18,9 @@ static Handover *read_handover(int channel)
     uint32_t size;
     if (recv(channel, &size, sizeof size, MSG_WAITALL) != sizeof size)
         _exit(1);
-    AUTO_FREE uint8_t *packed = xrealloc(NULL, size, 1);
-    Handover *handover = recv(channel, packed, size, MSG_WAITALL) == size ? handover__unpack(NULL, size, packed) : NULL;
+    AUTO_FREE uint8_t *packed = xrealloc(nullptr, size, 1);
+    Handover *handover =
+        recv(channel, packed, size, MSG_WAITALL) == size ? handover__unpack(nullptr, size, packed) : nullptr;
     if (!handover || (handover->key.len && handover->key.len != LINK_KEY_SIZE))
         _exit(1);
     return handover;

@@ -20,7 +20,7 @@ static Summons *read_summons(void)
 {
     uint8_t packed[HANDSHAKE_MAX_FRAME];
     size_t size = fread(packed, 1, sizeof packed, stdin);
-    Summons *summons = summons__unpack(NULL, size, packed);
+    Summons *summons = summons__unpack(nullptr, size, packed);
     if (!summons || summons->key.len != LINK_KEY_SIZE || !summons->caller)
         errx(125, "the remote shell passed no summons on stdin; do not give it -n");
     return summons;
@@ -48,7 +48,7 @@ static int connect_to(const char *host, uint32_t port_number)
 static int connect_to_hydrun(const Summons *summons)
 {
     const char *connection = getenv("SSH_CONNECTION");
-    AUTO_FREE char *client = connection ? xasprintf("%.*s", (int)strcspn(connection, " "), connection) : NULL;
+    AUTO_FREE char *client = connection ? xasprintf("%.*s", (int)strcspn(connection, " "), connection) : nullptr;
     int fd = client ? connect_to(client, summons->port) : -1;
     if (fd < 0)
         fd = connect_to(same_host(summons->host, own_host()) ? "localhost" : summons->host, summons->port);
@@ -62,11 +62,11 @@ static void guard(pid_t shepherd)
 {
     sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    sigprocmask(SIG_SETMASK, &all, nullptr);
     int status = 0;
     waitpid(shepherd, &status, 0);
     if (status)
-        process_kill_children(NULL, NULL);
+        process_kill_children(nullptr, nullptr);
     _exit(shell_status(status));
 }
 

@@ -65,7 +65,7 @@ static void on_news(void *context, void *message)
 }
 
 /* Nothing more can be learnt of the ranks, so we go as a shepherd that has been lost. */
-static void on_keeper_lost(void *context, UNUSED int error)
+static void on_keeper_lost(void *context, int)
 {
     struct shepherd *shepherd = context;
     bool ranks_remain = shepherd->stage == STAGE_PREPARING;
@@ -76,14 +76,14 @@ static void on_keeper_lost(void *context, UNUSED int error)
     custody_release();
 }
 
-static const struct link_reader keeper_reader = { &rank_news__descriptor, TREE_MAX_FRAME, on_news, NULL,
+static const struct link_reader keeper_reader = { &rank_news__descriptor, TREE_MAX_FRAME, on_news, nullptr,
                                                   on_keeper_lost };
 
 static void send_environments(const struct shepherd *shepherd)
 {
     AUTO_MESSAGE RankEnvironments *environments = message_new(&rank_environments__descriptor);
     for (size_t i = 0; i < shepherd->rank_count; i++) {
-        struct buffer block = { 0 };
+        struct buffer block = {};
         pmi_server_environment(shepherd->pmi, i, &block);
         APPEND(environments->blocks, environments->n_blocks, ((ProtobufCBinaryData){ block.size, block.data }));
     }
@@ -114,7 +114,7 @@ void custody_prepare(struct shepherd *shepherd)
 {
     if (shepherd->launch->custody == CUSTODY__WATCHED) {
         keeper.link = shepherd->parent;
-        shepherd->parent = NULL;
+        shepherd->parent = nullptr;
         link_redirect(keeper.link, &keeper_reader, shepherd);
         /* No link joins the nodes, so their ranks' ends are compared by the time of day. */
         shepherd->report->clock_offset_us = (int64_t)(realtime_us() - monotonic_us());
@@ -134,5 +134,5 @@ void custody_release(void)
         close_fd(&keeper.listener);
     }
     link_free(keeper.link);
-    keeper.link = NULL;
+    keeper.link = nullptr;
 }

@@ -14,15 +14,15 @@ void read_fatal_limits(pid_t pid, struct fatal_limits *limits)
 {
     const struct rlimit none = { RLIM_INFINITY, RLIM_INFINITY };
     *limits = (struct fatal_limits){ none, none, none };
-    prlimit(pid, RLIMIT_CPU, NULL, &limits->cpu);
-    prlimit(pid, RLIMIT_FSIZE, NULL, &limits->file_size);
-    prlimit(pid, RLIMIT_CORE, NULL, &limits->core);
+    prlimit(pid, RLIMIT_CPU, nullptr, &limits->cpu);
+    prlimit(pid, RLIMIT_FSIZE, nullptr, &limits->file_size);
+    prlimit(pid, RLIMIT_CORE, nullptr, &limits->core);
 }
 
 /* The count of ticks that the kernel holds against RLIMIT_CPU; under load it strays from the times in rusage. */
 uint64_t charged_cpu_us(pid_t pid)
 {
-    struct timespec used = { 0 };
+    struct timespec used = {};
     clock_gettime((clockid_t)(~(unsigned)pid << 3), &used);
     return used.tv_sec * SECOND + used.tv_nsec / 1000;
 }

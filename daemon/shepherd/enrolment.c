@@ -33,7 +33,7 @@ struct enrolment {
 static void note_admission(struct enrolment *enrolment)
 {
     void (*admitted)(struct shepherd *) = enrolment->admitted;
-    enrolment->admitted = NULL;
+    enrolment->admitted = nullptr;
     if (admitted)
         admitted(enrolment->shepherd);
 }
@@ -51,13 +51,13 @@ static void on_enrol_timeout(void *context)
 {
     struct enrolment *enrolment = context;
     send_notice(enrolment->shepherd, "hydrad on %s does not answer, so the run goes on there without it", own_host());
-    end_enrolling(enrolment, NULL);
+    end_enrolling(enrolment, nullptr);
 }
 
 static void answer(struct enrolment *enrolment, size_t index, const Testimony *testimony)
 {
     struct question question = enrolment->questions[index];
-    enrolment->questions[index].done = NULL;
+    enrolment->questions[index].done = nullptr;
     if (question.done)
         question.done(question.context, testimony);
 }
@@ -66,7 +66,7 @@ static void give_up_questions(void *context)
 {
     struct enrolment *enrolment = context;
     for (size_t i = enrolment->answered, count = enrolment->question_count; i < count; i++)
-        answer(enrolment, i, NULL);
+        answer(enrolment, i, nullptr);
 }
 
 /* After any other refusal the run goes on without the daemon. */
@@ -94,25 +94,26 @@ static void on_reply(void *context, void *message)
         leave_drained_node(enrolment->shepherd, reply->refusal);
     } else if (!enrolment->enrol_answered) {
         enrolment->enrol_answered = true;
-        end_enrolling(enrolment, reply->body_case == REPLY__BODY_ENROLLED ? reply->enrolled->cgroup : NULL);
+        end_enrolling(enrolment, reply->body_case == REPLY__BODY_ENROLLED ? reply->enrolled->cgroup : nullptr);
     } else if (enrolment->answered < enrolment->question_count) {
-        answer(enrolment, enrolment->answered++, reply->body_case == REPLY__BODY_TESTIMONY ? reply->testimony : NULL);
+        answer(enrolment, enrolment->answered++,
+               reply->body_case == REPLY__BODY_TESTIMONY ? reply->testimony : nullptr);
     }
 }
 
 static void reconnect(void *context);
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     struct enrolment *enrolment = context;
     link_free(enrolment->link);
-    enrolment->link = NULL;
+    enrolment->link = nullptr;
     timer_start(&enrolment->reconnect, enrolment->shepherd->loop, RECONNECT_INTERVAL, reconnect, enrolment);
     size_t first = enrolment->answered, end = enrolment->question_count;
     enrolment->answered = end;
-    end_enrolling(enrolment, NULL);
+    end_enrolling(enrolment, nullptr);
     for (size_t i = first; i < end; i++)
-        answer(enrolment, i, NULL);
+        answer(enrolment, i, nullptr);
 }
 
 /* The kernel lets us start a rank in a cgroup only if we may write to its and our common ancestor. */
@@ -120,14 +121,14 @@ static bool needs_moving(void)
 {
     if (geteuid() == 0)
         return false;
-    AUTO_FREE char *own = cgroup_of(0, NULL, NULL);
-    AUTO_FREE char *members = own ? xasprintf("%s/cgroup.procs", own) : NULL;
+    AUTO_FREE char *own = cgroup_of(0, nullptr, nullptr);
+    AUTO_FREE char *members = own ? xasprintf("%s/cgroup.procs", own) : nullptr;
     return members && access(members, W_OK) < 0;
 }
 
 static bool enrol(struct enrolment *enrolment)
 {
-    static const struct link_reader reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, NULL, on_closed };
+    static const struct link_reader reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, nullptr, on_closed };
     const struct shepherd *shepherd = enrolment->shepherd;
     const Launch *launch = shepherd->launch;
     int fd = daemon_connect(enrolment->socket_path);
@@ -189,7 +190,7 @@ struct enrolment *enrolment_start(struct shepherd *shepherd, const char *socket_
         timer_start(&enrolment->enrol_wait, shepherd->loop, ENROL_TIMEOUT, on_enrol_timeout, enrolment);
     } else {
         free(enrolment);
-        return NULL;
+        return nullptr;
     }
     return enrolment;
 }
@@ -218,7 +219,7 @@ void enrolment_testify(struct enrolment *enrolment, void (*done)(void *context, 
                        void *context)
 {
     if (!connected(enrolment)) {
-        done(context, NULL);
+        done(context, nullptr);
         return;
     }
     APPEND(enrolment->questions, enrolment->question_count, ((struct question){ done, context }));

@@ -69,7 +69,7 @@ static void feed_all(struct input *input)
         tell(input, input->taken, false);
 }
 
-static void on_room(struct polled *pipe, UNUSED uint32_t events)
+static void on_room(struct polled *pipe, uint32_t)
 {
     struct reader *reader = CONTAINER_OF(pipe, struct reader, pipe);
     struct input *input = reader->input;
@@ -111,7 +111,7 @@ void input_close(struct input *input)
 
 void input_drop_reader(struct input *input, size_t local)
 {
-    struct reader *reader = input->readers ? &input->readers[local] : NULL;
+    struct reader *reader = input->readers ? &input->readers[local] : nullptr;
     if (!reader || !reader->input)
         return;
     int unread = 0;
@@ -119,7 +119,7 @@ void input_drop_reader(struct input *input, size_t local)
     input->most_read = MAX(input->most_read, reader->written - unread);
     close_fd(&reader->rank_end);
     poller_close(input->poller, &reader->pipe);
-    reader->input = NULL;
+    reader->input = nullptr;
     if (--input->live_readers)
         feed_all(input);
     else

@@ -19,7 +19,7 @@ struct inspection {
     struct subject {
         RankSight *sight;
         pid_t first, program; /* 0 once it has ended; 0 unless a wrapper has started it */
-    } * subjects;
+    } *subjects;
     size_t count;
     Sight *sight;
 };
@@ -50,7 +50,7 @@ static char *allowed_cpus(pid_t pid)
 {
     static const char name[] = "Cpus_allowed_list:\t";
     char status[16384];
-    const char *list = read_text(status, sizeof status, "/proc/%d/status", pid) > 0 ? strstr(status, name) : NULL;
+    const char *list = read_text(status, sizeof status, "/proc/%d/status", pid) > 0 ? strstr(status, name) : nullptr;
     list = list ? list + strlen(name) : "";
     return xasprintf("%.*s", (int)strcspn(list, "\n"), list);
 }
@@ -83,7 +83,7 @@ static void examine(Sight *whole, const struct subject *subject)
 
 static void find_places(const struct inspection *inspection)
 {
-    AUTO_FREE const RankSight **ranks = NULL;
+    AUTO_FREE const RankSight **ranks = nullptr;
     AUTO_FREE pid_t *pids = xcalloc(inspection->count + 1, sizeof *pids);
     size_t count = 0;
     for (size_t i = 0; i < inspection->count; i++) {
@@ -179,7 +179,7 @@ void order_obey(struct shepherd *shepherd, Order *order)
     if (order->what_case != ORDER__WHAT_KILL)
         return;
     /* A kill does not depend on hydrun, which may be stopped. */
-    answer_daemon(shepherd, order->ticket, NULL);
+    answer_daemon(shepherd, order->ticket, nullptr);
     if (!shepherd->remote && (uint32_t)getppid() == shepherd->launch->launcher_pid)
         kill(getppid(), SIGCONT);
     ranks_stop(shepherd, shepherd->launch->grace_us);

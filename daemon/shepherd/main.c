@@ -23,7 +23,7 @@ static Refusal *refusal;
 static struct timer launch_wait;
 static pid_t daemon_pid;
 
-static void give_up(UNUSED void *context)
+static void give_up(void *)
 {
     loop_exit(shepherd.loop);
 }
@@ -38,10 +38,10 @@ static void await_launch(void *context)
         return;
     }
     left_us -= SECOND;
-    timer_start(&launch_wait, shepherd.loop, SECOND, await_launch, NULL);
+    timer_start(&launch_wait, shepherd.loop, SECOND, await_launch, nullptr);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     give_up(context);
 }
@@ -49,7 +49,7 @@ static void on_closed(void *context, UNUSED int error)
 static void on_first_message(void *context, void *message)
 {
     const Down *down = message;
-    const Launch *launch = down->body_case == DOWN__BODY_LAUNCH ? down->launch : NULL;
+    const Launch *launch = down->body_case == DOWN__BODY_LAUNCH ? down->launch : nullptr;
     if (!launch || !launch->n_nodes || !launch->network || !launch->inheritance) {
         give_up(context);
     } else if (refusal) {
@@ -72,19 +72,21 @@ static const uint8_t *take_over_from_daemon(int *link_fd)
     const Handover *handover = nursery_serve(link_fd);
     refusal = enter_job_as_user(handover);
     /* An attach command may have moved us into the job's cgroup, and the ranks must not leave that. */
-    AUTO_FREE char *cgroup = handover->entry && handover->entry->attach_command.len ? cgroup_of(0, NULL, NULL) : NULL;
+    AUTO_FREE char *cgroup =
+        handover->entry && handover->entry->attach_command.len ? cgroup_of(0, nullptr, nullptr) : nullptr;
     bool moved = cgroup && strcmp(cgroup, handover->cgroup) != 0;
-    shepherd.cgroup = *handover->cgroup && !moved ? handover->cgroup : NULL;
+    shepherd.cgroup = *handover->cgroup && !moved ? handover->cgroup : nullptr;
     socket_path = handover->socket;
-    return handover->key.len ? handover->key.data : NULL;
+    return handover->key.len ? handover->key.data : nullptr;
 }
 
 int main(int argc, char **argv)
 {
-    static const struct link_reader reader = { &down__descriptor, TREE_MAX_FRAME, on_first_message, NULL, on_closed };
+    static const struct link_reader reader = { &down__descriptor, TREE_MAX_FRAME, on_first_message, nullptr,
+                                               on_closed };
     if (argc == 4 && strcmp(argv[1], "--tidy") == 0)
         _exit(tidy_for_user(argv[2], argv[3]));
-    Summons *summons = NULL;
+    Summons *summons = nullptr;
     int fd = argc == 2 && strcmp(argv[1], "--call-back") == 0 ? call_back(&summons) : -1;
     const uint8_t *key = summons ? summons->key.data : take_over_from_daemon(&fd);
 
@@ -92,12 +94,12 @@ int main(int argc, char **argv)
     shepherd.oom = oom_baseline_new(0);
     sigemptyset(&shepherd.rank_signal_mask);
     shepherd_init(&shepherd);
-    shepherd.parent = link_new(shepherd.loop, fd, &reader, NULL);
+    shepherd.parent = link_new(shepherd.loop, fd, &reader, nullptr);
     if (summons)
         link_send(shepherd.parent, summons->caller);
     if (key)
         link_encrypt(shepherd.parent, key, false);
-    await_launch(NULL);
+    await_launch(nullptr);
     loop_run(shepherd.loop);
     _exit(0); /* exit() would fault in a page or two of every library */
 }

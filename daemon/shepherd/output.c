@@ -85,7 +85,7 @@ void output_relay(struct output *output, struct branch *branch, const struct bul
         transmit(output, branch, bulk);
         return;
     }
-    struct chunk *chunk = xrealloc(NULL, 1, sizeof *chunk + bulk->size);
+    struct chunk *chunk = xrealloc(nullptr, 1, sizeof *chunk + bulk->size);
     *chunk = (struct chunk){ .branch = branch, .bulk = *bulk };
     chunk->bulk.data = memcpy(chunk->data, bulk->data, bulk->size);
     STAILQ_INSERT_TAIL(&output->queue, chunk, entry);
@@ -98,7 +98,7 @@ void output_relay(struct output *output, struct branch *branch, const struct bul
 static void emit(void *context, const uint8_t *data, size_t size)
 {
     struct channel *channel = context;
-    output_relay(channel->output, NULL, &(struct bulk){ channel->rank, channel->stream, data, size });
+    output_relay(channel->output, nullptr, &(struct bulk){ channel->rank, channel->stream, data, size });
 }
 
 static void close_channel(struct channel *channel)
@@ -220,7 +220,7 @@ void output_say(struct output *output, size_t local, int stream, const uint8_t *
     read_unread(channel);
     if (stream == STDERR_FILENO)
         keep_tail(&channel->tail, data, size);
-    output_relay(output, NULL, &(struct bulk){ output->shepherd->ranks[local].number, stream, data, size });
+    output_relay(output, nullptr, &(struct bulk){ output->shepherd->ranks[local].number, stream, data, size });
 }
 
 ProtobufCBinaryData output_stderr_tail(struct output *output, size_t local)
@@ -229,9 +229,9 @@ ProtobufCBinaryData output_stderr_tail(struct output *output, size_t local)
     read_unread(channel);
     read_end_of_stderr_file(&output->shepherd->ranks[local], TAIL_SIZE, &channel->tail);
     const uint8_t *start = channel->tail.data, *end = start + channel->tail.size;
-    const uint8_t *cut = channel->tail.size == TAIL_SIZE ? memchr(start, '\n', TAIL_SIZE - 1) : NULL;
+    const uint8_t *cut = channel->tail.size == TAIL_SIZE ? memchr(start, '\n', TAIL_SIZE - 1) : nullptr;
     start = cut ? cut + 1 : start;
-    return (ProtobufCBinaryData){ end - start, start == end ? NULL : xmemdup(start, end - start) };
+    return (ProtobufCBinaryData){ end - start, start == end ? nullptr : xmemdup(start, end - start) };
 }
 
 static void advance(struct output *output)
@@ -252,7 +252,7 @@ static void advance(struct output *output)
     }
     if (output->drained_channels == output->channel_count && STAILQ_EMPTY(&output->queue)) {
         void (*done)(void *) = output->drained;
-        output->drained = NULL;
+        output->drained = nullptr;
         done(output->shepherd);
     }
 }
@@ -272,6 +272,6 @@ void output_drain(struct output *output, void (*done)(void *shepherd))
 void output_discard(struct output *output)
 {
     output->discarding = true;
-    output->drained = NULL;
+    output->drained = nullptr;
     advance(output);
 }

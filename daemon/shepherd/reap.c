@@ -10,7 +10,7 @@
 static int reap(pid_t pid, struct rank *rank)
 {
     int status = 0;
-    struct rusage usage = { 0 };
+    struct rusage usage = {};
     wait4(pid, &status, 0, &usage);
     if (rank) {
         rank->held_bytes = MAX(rank->held_bytes, (uint64_t)usage.ru_maxrss << 10);
@@ -26,8 +26,8 @@ static Death *catch_up(struct rank *rank)
     if (!rank->casualty)
         pmi_server_catch_up(rank->shepherd->pmi, rank_index(rank));
     if (!process_alive(&rank->program))
-        rank_note_program_end(rank, NULL);
-    return rank->signalled ? NULL : rank_ending(rank)->process;
+        rank_note_program_end(rank, nullptr);
+    return rank->signalled ? nullptr : rank_ending(rank)->process;
 }
 
 static void set_first_status(struct rank *rank, Death *death, int wait_status)
@@ -51,7 +51,7 @@ void rank_note_exit(struct rank *rank, int wait_status)
 static void reap_first_process(struct rank *rank, const siginfo_t *info)
 {
     Death *death = catch_up(rank);
-    struct fatal_limits limits = { 0 };
+    struct fatal_limits limits = {};
     struct process_stat stat;
     if (death && (info->si_code != CLD_EXITED || info->si_status)) {
         read_fatal_limits(rank->pid, &limits);
@@ -68,7 +68,7 @@ static struct rank *find_rank(struct shepherd *shepherd, pid_t pid)
     for (struct rank *rank = shepherd->ranks; rank < shepherd->ranks + shepherd->rank_count; rank++)
         if ((rank->running && rank->pid == pid) || rank->program.pid == pid)
             return rank;
-    return NULL;
+    return nullptr;
 }
 
 static void handle_child(struct shepherd *shepherd, const siginfo_t *info)
@@ -76,13 +76,13 @@ static void handle_child(struct shepherd *shepherd, const siginfo_t *info)
     pid_t pid = info->si_pid;
     struct rank *rank = find_rank(shepherd, pid);
     if (info->si_code == CLD_STOPPED || info->si_code == CLD_TRAPPED) {
-        waitid(P_PID, pid, &(siginfo_t){ 0 }, WSTOPPED | WNOHANG);
+        waitid(P_PID, pid, &(siginfo_t){}, WSTOPPED | WNOHANG);
         if (rank && rank->pid == pid)
             stopped_note_rank(rank);
     } else if (!rank) {
         /* What outlives a wrapper has often done all of the rank's work. */
         struct rank *origin = rank_of_group(shepherd, getpgid(pid));
-        wireup_note_reaped(shepherd, pid, reap(pid, origin && !origin->running ? origin : NULL));
+        wireup_note_reaped(shepherd, pid, reap(pid, origin && !origin->running ? origin : nullptr));
     } else if (rank->pid == pid) {
         reap_first_process(rank, info);
         rank_settle_if_ended(rank);
@@ -99,7 +99,7 @@ void ranks_reap(void *context)
     struct shepherd *shepherd = context;
     for (;;) {
         /* A zombie still shows its name, limits and CPU time, so it is looked at before it is reaped. */
-        siginfo_t info = { 0 };
+        siginfo_t info = {};
         int result = waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
         if (result < 0 || !info.si_pid) {
             ranks_check_gone(shepherd, result == 0);

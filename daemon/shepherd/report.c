@@ -42,7 +42,7 @@ void report_keep_ending(struct rank *rank)
         APPEND(report->endings, report->n_endings, rank->ending);
     else
         message_free(rank->ending);
-    rank->ending = NULL;
+    rank->ending = nullptr;
 }
 
 void report_complete(struct shepherd *shepherd)

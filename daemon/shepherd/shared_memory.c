@@ -70,7 +70,7 @@ int tidy_for_user(const char *user, const char *started)
     if (!parse_number(user, 0, UINT32_MAX - 1, &uid) || !parse_number(started, 0, INT64_MAX, &started_us))
         return 2;
     close_descriptors_from(0);
-    if (geteuid() != uid && (setgroups(0, NULL) < 0 || setresgid(NOBODYS_GROUP, NOBODYS_GROUP, NOBODYS_GROUP) < 0 ||
+    if (geteuid() != uid && (setgroups(0, nullptr) < 0 || setresgid(NOBODYS_GROUP, NOBODYS_GROUP, NOBODYS_GROUP) < 0 ||
                              setresuid(uid, uid, uid) < 0))
         return 1;
     prctl(PR_SET_DUMPABLE, 0);

@@ -83,7 +83,7 @@ static void become_orphan(struct shepherd *shepherd, const Orphaning *orphaning)
     shepherd->report->orphaning = message_copy(orphaning);
     liveness_stop(&shepherd->parent_liveness);
     link_free(shepherd->parent);
-    shepherd->parent = NULL;
+    shepherd->parent = nullptr;
     tree_broadcast(shepherd->tree, DOWN(ORPHANING, orphaning, shepherd->report->orphaning));
     tree_close(shepherd->tree);
     output_discard(shepherd->output);
@@ -104,7 +104,7 @@ static void lose_parent(struct shepherd *shepherd, bool unreachable)
     become_orphan(shepherd, &orphaning);
 }
 
-static void on_parent_closed(void *context, UNUSED int error)
+static void on_parent_closed(void *context, int)
 {
     struct shepherd *shepherd = context;
     lose_parent(shepherd, shepherd->parent_liveness.silent_us > 0);
@@ -241,7 +241,7 @@ void shepherd_init(struct shepherd *shepherd)
 {
     sigset_t signals;
     sigfillset(&signals);
-    sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigprocmask(SIG_SETMASK, &signals, nullptr);
 
     mallopt(M_ARENA_MAX, 1);
     /* Else the memory for queued output is given back and faulted in again with each window. */
@@ -275,7 +275,7 @@ void shepherd_begin(struct shepherd *shepherd, const Launch *launch, const char 
     shepherd->tree = tree_new(shepherd->loop, launch, shepherd->node, &tree_events, shepherd);
     tree_launch(shepherd->tree, launch->nodes + 1, launch->n_nodes - 1);
     shepherd->enrolment =
-        socket_path ? enrolment_start(shepherd, socket_path, shepherd->remote ? NULL : on_admitted) : NULL;
+        socket_path ? enrolment_start(shepherd, socket_path, shepherd->remote ? nullptr : on_admitted) : nullptr;
     ranks_prepare(shepherd);
     shepherd->binding = binding_new(shepherd, socket_path);
     if (shepherd->remote && shepherd->parent) {
@@ -300,7 +300,7 @@ int shepherd_run_local(const struct local_start *start)
     setpgid(0, 0);
     shepherd_init(&shepherd);
     shepherd.parent = link_new(shepherd.loop, start->link_fd, &parent_reader, &shepherd);
-    shepherd_begin(&shepherd, start->launch, start->embedded ? NULL : daemon_socket());
+    shepherd_begin(&shepherd, start->launch, start->embedded ? nullptr : daemon_socket());
     loop_run(shepherd.loop);
     return 0;
 }

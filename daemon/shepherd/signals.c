@@ -15,7 +15,7 @@ void ending_signals(sigset_t *signals)
         if (signal_asks_to_end(signal))
             sigaddset(signals, signal);
     struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+    if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
         sigdelset(signals, SIGHUP);
 }
 

@@ -26,7 +26,7 @@
 static void add_variables(struct program *program, const Launch *launch, char **variables, char *const *ours,
                           char *const *overrides)
 {
-    void *taken = NULL;
+    void *taken = nullptr;
     for (; *ours; ours++)
         variables_add(&taken, *ours);
     for (; *overrides; overrides++)
@@ -50,14 +50,15 @@ static void name_this_node(struct program *program, const char *host)
 
 static void prepare_environment(struct program *program, const Launch *launch, const App *app)
 {
-    char *ours[] = { xasprintf("PWD=%s", app->directory), xasprintf("HYDRAD_RUN=" RUN_ID_FORMAT, launch->run), NULL };
+    char *ours[] = { xasprintf("PWD=%s", app->directory), xasprintf("HYDRAD_RUN=" RUN_ID_FORMAT, launch->run),
+                     nullptr };
     AUTO_FREE char **own = block_words(app->environment, 0);
     AUTO_FREE char **shared = block_words(launch->environment, 0);
     if (!app->own_environment)
         add_variables(program, launch, shared, ours, own);
     if (launch->nodes[0]->index)
         name_this_node(program, launch->nodes[0]->host);
-    add_variables(program, launch, own, ours, (char *[]){ NULL });
+    add_variables(program, launch, own, ours, (char *[]){ nullptr });
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         APPEND(program->environment, program->variable_count, ours[i]);
     program->variable_count--;
@@ -68,7 +69,7 @@ static LaunchFailure *prepare_program(struct program *program, const Launch *lau
     prepare_environment(program, launch, app);
     program->arguments = block_words(app->arguments, 1) + 1;
     /* A scheduler finds its own tasks' program. */
-    return launch->custody ? NULL : program_find(app, program->environment, &program->path);
+    return launch->custody ? nullptr : program_find(app, program->environment, &program->path);
 }
 
 static void create_ranks(struct shepherd *shepherd)
@@ -98,7 +99,7 @@ void ranks_prepare(struct shepherd *shepherd)
         uint32_t app = shepherd->rank_apps[i];
         struct program *program = &shepherd->programs[app];
         LaunchFailure *failure =
-            program->arguments ? NULL : prepare_program(program, shepherd->launch, shepherd->launch->apps[app]);
+            program->arguments ? nullptr : prepare_program(program, shepherd->launch, shepherd->launch->apps[app]);
         if (failure)
             rank_fail_launch(&shepherd->ranks[i], failure);
     }
@@ -188,9 +189,9 @@ static int become_rank(void *context)
         setrlimit(setting->limits[i].resource, &setting->limits[i].value);
     if (setting->sets_nice)
         setpriority(PRIO_PROCESS, 0, child->shepherd->launch->inheritance->nice);
-    sigprocmask(SIG_SETMASK, &child->shepherd->rank_signal_mask, NULL);
+    sigprocmask(SIG_SETMASK, &child->shepherd->rank_signal_mask, nullptr);
     execve(program->needs_shell ? "/bin/sh" : program->path, program->arguments, child->environment);
-    return child_failed(child, NULL);
+    return child_failed(child, nullptr);
 }
 
 /* Returns -1 where a rank can have no cgroup of its own. The shepherd's, and the subreaper, still hold it. */
@@ -218,7 +219,7 @@ static pid_t spawn(const struct rank *rank, struct child *child)
         child->error = -pid;
         child->failed_step = "start a process";
     } else if (child->error) {
-        waitpid(pid, NULL, 0);
+        waitpid(pid, nullptr, 0);
     }
     return child->error ? 0 : pid;
 }
@@ -236,7 +237,7 @@ static LaunchFailure *run_program(struct rank *rank, struct child *child)
     struct shepherd *shepherd = rank->shepherd;
     const App *app = shepherd->launch->apps[shepherd->rank_apps[rank_index(rank)]];
     struct program *program = &shepherd->programs[shepherd->rank_apps[rank_index(rank)]];
-    struct buffer own = { 0 };
+    struct buffer own = {};
     if (shepherd->pmi)
         pmi_server_environment(shepherd->pmi, rank_index(rank), &own);
     binding_prepare(shepherd->binding, rank_index(rank), &child->confinement, &own);
@@ -252,7 +253,7 @@ static LaunchFailure *run_program(struct rank *rank, struct child *child)
     }
     buffer_free(&own);
     if (rank->pid)
-        return NULL;
+        return nullptr;
     return child->failed_step ? program_explain_step(child->failed_step, child->error)
                               : program_explain_exec(app, program->path, child->error);
 }
@@ -267,7 +268,7 @@ static LaunchFailure *start_rank(struct rank *rank, const struct setting *settin
     int in = !reads ? setting->null_fd : launch->stdin_inherited ? STDIN_FILENO : input_open(shepherd->input, index);
     if (in < 0)
         return program_explain_step("make a pipe", -in);
-    LaunchFailure *failure = NULL;
+    LaunchFailure *failure = nullptr;
     AUTO_CLOSE int out = open_stream(rank, STDOUT_FILENO, setting->last_fd, &failure);
     AUTO_CLOSE int err = failure ? -1 : open_stream(rank, STDERR_FILENO, setting->last_fd, &failure);
     if (failure)

@@ -115,7 +115,7 @@ extern const struct link_reader parent_reader;
 void shepherd_init(struct shepherd *shepherd);
 void shepherd_begin(struct shepherd *shepherd, const Launch *launch, const char *socket_path);
 void send_up(struct shepherd *shepherd, Up *up);
-void send_notice(struct shepherd *shepherd, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) void send_notice(struct shepherd *shepherd, const char *format, ...);
 /* Nothing of the ranks is left to wait for. */
 void shepherd_finish(struct shepherd *shepherd);
 

@@ -35,7 +35,7 @@ struct rank *rank_of_group(const struct shepherd *shepherd, pid_t group)
     for (size_t i = 0; i < shepherd->rank_count; i++)
         if (shepherd->ranks[i].pid == group)
             return &shepherd->ranks[i];
-    return NULL;
+    return nullptr;
 }
 
 /* The rank in whose group the process is, if the process handles the signal. */
@@ -43,7 +43,7 @@ static const struct rank *rank_of_handler(const struct shepherd *shepherd, pid_t
 {
     struct process_stat stat;
     bool handles = process_stat(pid, &stat) == 0 && stat.caught_signals >> (signal - 1) & 1;
-    return handles ? rank_of_group(shepherd, stat.group) : NULL;
+    return handles ? rank_of_group(shepherd, stat.group) : nullptr;
 }
 
 /* What an ended rank has left is waited for if it handles the signal, so it must get it. */

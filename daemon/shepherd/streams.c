@@ -19,7 +19,7 @@
 static char *file_name(const struct rank *rank, const char *pattern)
 {
     const Node *node = rank->shepherd->node;
-    struct buffer name = { 0 };
+    struct buffer name = {};
     expand_pattern(&name, pattern, &(struct pattern_values){ rank->number, node->index, node->host });
     buffer_append(&name, "", 1);
     return (char *)name.data;
@@ -77,7 +77,7 @@ int open_stream(const struct rank *rank, int stream, int last_fd, LaunchFailure 
         return -1;
 
     /* A node has only some thousands of terminals, and logins need them too. */
-    enum { MAX_TERMINALS = 512 };
+    constexpr int MAX_TERMINALS = 512;
     int ends[2];
     bool is_terminal =
         terminal && stream == STDOUT_FILENO && rank_index(rank) < MAX_TERMINALS && make_terminal(terminal, ends) == 0;
@@ -95,7 +95,7 @@ int open_stream(const struct rank *rank, int stream, int last_fd, LaunchFailure 
 void read_end_of_stderr_file(const struct rank *rank, size_t size, struct buffer *end)
 {
     const char *pattern = rank->shepherd->launch->stderr_pattern;
-    AUTO_FREE char *name = pattern_uses(pattern, "r") ? file_name(rank, pattern) : NULL;
+    AUTO_FREE char *name = pattern_uses(pattern, "r") ? file_name(rank, pattern) : nullptr;
     AUTO_CLOSE int fd = name ? open(name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))

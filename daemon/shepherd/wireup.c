@@ -28,7 +28,7 @@ static bool holds_socket(pid_t pid, const ino_t *sockets, size_t count)
         if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) < 0 ||
             strncmp(target, prefix, strlen(prefix)) != 0)
             continue;
-        ino_t held = strtoull(target + strlen(prefix), NULL, 10);
+        ino_t held = strtoull(target + strlen(prefix), nullptr, 10);
         for (size_t i = 0; i < count; i++)
             found |= sockets[i] == held;
     }
@@ -82,7 +82,7 @@ static void on_finalized(void *context, size_t local)
     rank_at(context, local)->phase = ENDING__PHASE__FINALIZED;
 }
 
-static void on_disconnected(UNUSED void *context, UNUSED size_t local)
+static void on_disconnected(void *, size_t)
 {
 }
 
@@ -131,7 +131,7 @@ static void on_refused(void *context, size_t local, const char *why)
     for (size_t i = 0; local == SIZE_MAX && i < shepherd->rank_count; i++)
         if (shepherd->ranks[i].running && shepherd->ranks[i].phase == ENDING__PHASE__BEFORE_INIT)
             local = i;
-    struct rank *rank = local == SIZE_MAX ? NULL : rank_at(context, local);
+    struct rank *rank = local == SIZE_MAX ? nullptr : rank_at(context, local);
     if (rank)
         rank_note_unserved(rank, launch_failure_new(REASON(RESOURCES), "", "a rank %s", why));
 }
@@ -182,7 +182,7 @@ void wireup_release(struct shepherd *shepherd, const Barrier *barrier)
 
 static void answer_pmix(struct shepherd *shepherd, const Answer *answer)
 {
-    AUTO_MESSAGE Answer *spelled_out = answer->n_layouts ? message_copy(answer) : NULL;
+    AUTO_MESSAGE Answer *spelled_out = answer->n_layouts ? message_copy(answer) : nullptr;
     for (size_t i = 0; i < answer->n_layouts; i++) {
         Layout *layout = spelled_out->layouts[i];
         free(layout->rank_hosts);

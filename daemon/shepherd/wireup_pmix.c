@@ -19,11 +19,11 @@ struct pmix_wireup {
 /* The rank that holds the socket, or else any that is running. */
 static struct rank *find_client(struct shepherd *shepherd, ino_t socket)
 {
-    struct rank *found = NULL;
+    struct rank *found = nullptr;
     for (struct rank *rank = shepherd->ranks; rank < shepherd->ranks + shepherd->rank_count; rank++) {
         if (rank->running && rank_holds_socket(rank, socket))
             return rank;
-        found = found ?: rank->running ? rank : NULL;
+        found = found ?: rank->running ? rank : nullptr;
     }
     return found;
 }
@@ -32,7 +32,7 @@ static struct rank *find_client(struct shepherd *shepherd, ino_t socket)
 static void fail_client(struct shepherd *shepherd, LaunchFailure *failure)
 {
     struct pmix_wireup *pmix = shepherd->pmix;
-    struct rank *rank = pmix->failed ? NULL : find_client(shepherd, pmix->socket_count ? pmix->sockets[0] : 0);
+    struct rank *rank = pmix->failed ? nullptr : find_client(shepherd, pmix->socket_count ? pmix->sockets[0] : 0);
     pmix->failed = true;
     if (rank)
         rank_note_unserved(rank, failure);
@@ -51,7 +51,7 @@ static struct rank *rank_numbered(struct shepherd *shepherd, uint32_t number_in_
     for (struct rank *rank = shepherd->ranks; rank < shepherd->ranks + shepherd->rank_count; rank++)
         if (rank->number == shepherd->launch->first_rank + number_in_group)
             return rank;
-    return NULL;
+    return nullptr;
 }
 
 static bool has_left(const struct rank *rank)
@@ -107,7 +107,7 @@ static void on_event(void *context, PmixEvent *event)
         rank_enter_barrier(rank);
     } else if (event->body_case == PMIX_EVENT__BODY_FINALIZED && (rank = rank_numbered(shepherd, event->finalized))) {
         on_finalized(rank);
-        acknowledge(pmix, event->ticket, (ProtobufCBinaryData){ 0 });
+        acknowledge(pmix, event->ticket, (ProtobufCBinaryData){});
     } else if (event->body_case == PMIX_EVENT__BODY_ABORT && (rank = rank_numbered(shepherd, event->abort->rank))) {
         rank_note_abort(rank, event->abort->code, event->abort->message);
     } else if (event->body_case == PMIX_EVENT__BODY_FENCE) {
@@ -122,7 +122,7 @@ static void on_event(void *context, PmixEvent *event)
     } else if (event->body_case == PMIX_EVENT__BODY_FAILURE) {
         fail_server(shepherd, event->failure);
     } else if (event->ticket) {
-        acknowledge(pmix, event->ticket, (ProtobufCBinaryData){ 0 });
+        acknowledge(pmix, event->ticket, (ProtobufCBinaryData){});
     }
 }
 

@@ -27,7 +27,7 @@ static void set_program_status(struct rank *rank, int wait_status)
 static void on_testimony(void *context, const Testimony *testimony)
 {
     struct rank *rank = context;
-    const Death *program = rank->ending ? rank->ending->program : NULL;
+    const Death *program = rank->ending ? rank->ending->program : nullptr;
     rank->awaits_testimony = false;
     for (size_t i = 0; program && testimony && i < testimony->n_sightings; i++) {
         const Sighting *sighting = testimony->sightings[i];
@@ -72,7 +72,7 @@ static void on_program_ended(void *context)
     struct rank *rank = context;
     pmi_server_catch_up(rank->shepherd->pmi, rank_index(rank));
     if (!process_alive(&rank->program))
-        rank_note_program_end(rank, NULL);
+        rank_note_program_end(rank, nullptr);
     rank_settle_if_ended(rank);
     ranks_reap(rank->shepherd);
 }
@@ -82,13 +82,13 @@ void rank_follow_program(struct rank *rank, pid_t pid)
     if (rank->settled || (pid == rank->program.pid && process_alive(&rank->program)))
         return;
     if (!process_alive(&rank->program))
-        rank_note_program_end(rank, NULL);
+        rank_note_program_end(rank, nullptr);
     process_close(&rank->program);
     /* A script may run one program after another; an earlier one matters only if it left others waiting. */
     if (rank->ending && !rank->slow_death && (rank->shepherd->launch->size == 1 || !rank_ends_run(rank)) &&
         !rank->ending->aborted) {
         message_free(rank->ending);
-        rank->ending = NULL;
+        rank->ending = nullptr;
     }
     struct process_stat stat;
     if (!pid || process_stat(pid, &stat) < 0 || process_open(&rank->program, pid, stat.start_time) < 0)

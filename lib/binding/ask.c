@@ -20,7 +20,8 @@ static pid_t start_binder(const char *argument, int fd)
     pid_t pid = 0;
     int error = posix_spawn_file_actions_adddup2(&actions, fd, STDIN_FILENO);
     error = error ?: posix_spawn_file_actions_adddup2(&actions, fd, STDOUT_FILENO);
-    error = error ?: posix_spawn(&pid, BINDER, &actions, NULL, (char *[]){ BINDER, (char *)argument, NULL }, environ);
+    error =
+        error ?: posix_spawn(&pid, BINDER, &actions, nullptr, (char *[]){ BINDER, (char *)argument, nullptr }, environ);
     posix_spawn_file_actions_destroy(&actions);
     return error ? -error : pid;
 }
@@ -31,24 +32,24 @@ bool topology_write(int fd)
     char end[sizeof closing] = "";
     pid_t pid = start_binder("--xml", fd);
     if (pid > 0)
-        waitpid(pid, NULL, 0);
+        waitpid(pid, nullptr, 0);
     return pread(fd, end, strlen(closing), lseek(fd, 0, SEEK_CUR) - (off_t)strlen(closing)) > 0 &&
            strcmp(end, closing) == 0;
 }
 
 void *read_message(int fd, const ProtobufCMessageDescriptor *type)
 {
-    struct buffer packed = { 0 };
+    struct buffer packed = {};
     for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(&packed, BUFSIZ), BUFSIZ))) > 0;)
         packed.size += size;
-    void *message = protobuf_c_message_unpack(type, NULL, packed.size, packed.data);
+    void *message = protobuf_c_message_unpack(type, nullptr, packed.size, packed.data);
     buffer_free(&packed);
     return message;
 }
 
 bool write_message(int fd, const void *message)
 {
-    struct buffer packed = { 0 };
+    struct buffer packed = {};
     message_pack(message, &packed);
     bool written = write_all(fd, packed.data, packed.size) == packed.size;
     buffer_free(&packed);
@@ -68,13 +69,13 @@ static int converse(const BindQuestion *question, Bindings **answer)
     write_message(ours, question);
     shutdown(ours, SHUT_WR);
     *answer = read_message(ours, &bindings__descriptor);
-    waitpid(pid, NULL, 0);
+    waitpid(pid, nullptr, 0);
     return 0;
 }
 
 Bindings *bindings_ask(const BindQuestion *question)
 {
-    Bindings *answer = NULL;
+    Bindings *answer = nullptr;
     int result = converse(question, &answer);
     if (answer && (*answer->problem || answer->n_ranks == question->rank_count))
         return answer;
@@ -92,7 +93,7 @@ char *binding_describe(const BindRequest *request, const RankBinding *binding)
         [BIND_REQUEST__MEMORY__BIND] = "memory bound to ",
         [BIND_REQUEST__MEMORY__INTERLEAVE] = "memory interleaved over ",
     };
-    const char *policy = (size_t)request->memory < COUNT_OF(policies) ? policies[request->memory] : NULL;
+    const char *policy = (size_t)request->memory < COUNT_OF(policies) ? policies[request->memory] : nullptr;
     AUTO_FREE char *cpus = format_ranks(binding->cpus, binding->n_cpus, 0);
     AUTO_FREE char *nodes = format_ranks(binding->numa_nodes, binding->n_numa_nodes, 0);
     AUTO_FREE char *gpus = printable(*binding->gpus ? binding->gpus : "none");

@@ -50,13 +50,13 @@ static bool make(const char *path, const char *trailer, bool (*write)(int fd))
 
 char *topology_cache(bool (*write)(int fd))
 {
-    const char *directory = is_fit(getenv("TMPDIR")) ? getenv("TMPDIR") : is_fit("/tmp") ? "/tmp" : NULL;
+    const char *directory = is_fit(getenv("TMPDIR")) ? getenv("TMPDIR") : is_fit("/tmp") ? "/tmp" : nullptr;
     char boot[64];
     if (!directory || read_text(boot, sizeof boot, "/proc/sys/kernel/random/boot_id") <= 0)
-        return NULL;
+        return nullptr;
     AUTO_FREE char *trailer = xasprintf("<!-- boot %.*s -->\n", (int)strcspn(boot, "\n"), boot);
     AUTO_FREE char *path = xasprintf("%s/hydrad-topology-%u-%s.xml", directory, geteuid(), own_host());
-    return is_current(path, trailer) || make(path, trailer, write) ? xstrdup(path) : NULL;
+    return is_current(path, trailer) || make(path, trailer, write) ? xstrdup(path) : nullptr;
 }
 
 bool topology_is_imposed(void)

@@ -61,7 +61,7 @@ static char *specifier_value(char specifier, const Death *death)
     case 'h':
         return xstrdup(own_host());
     default: /* also %e, which is the name of the thread that crashed */
-        return NULL;
+        return nullptr;
     }
 }
 
@@ -77,7 +77,7 @@ static void append_literal(struct buffer *out, const char *text, size_t length)
 /* The core's path as a pattern for glob(). */
 static char *expand(const char *pattern, const Death *death, const char *directory, bool uses_pid)
 {
-    struct buffer path = { 0 };
+    struct buffer path = {};
     if (pattern[0] != '/') {
         append_literal(&path, directory, strlen(directory));
         buffer_append(&path, "/", 1);
@@ -103,19 +103,19 @@ static char *expand(const char *pattern, const Death *death, const char *directo
 /* The one fresh file of ours that matches, or NULL. */
 static char *find_core(const char *wildcard, struct stat *core)
 {
-    glob_t matches = { 0 };
+    glob_t matches = {};
     size_t fresh = 0, found = 0;
-    glob(wildcard, GLOB_NOSORT, NULL, &matches);
+    glob(wildcard, GLOB_NOSORT, nullptr, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         struct stat file;
         if (stat(matches.gl_pathv[i], &file) == 0 && S_ISREG(file.st_mode) &&
-            file.st_mtime > time(NULL) - FRESH_SECONDS) {
+            file.st_mtime > time(nullptr) - FRESH_SECONDS) {
             fresh++;
             found = i;
             *core = file;
         }
     }
-    char *path = fresh == 1 ? xstrdup(matches.gl_pathv[found]) : NULL;
+    char *path = fresh == 1 ? xstrdup(matches.gl_pathv[found]) : nullptr;
     globfree(&matches);
     return path;
 }
@@ -147,7 +147,7 @@ static char *explain_absence(char *wildcard, uint64_t limit)
 char *describe_core_from(const Death *death, const char *directory, uint64_t core_limit, const char *proc)
 {
     if (!death->status_known || !WIFSIGNALED(death->wait_status) || !dumps_core(WTERMSIG(death->wait_status)))
-        return NULL;
+        return nullptr;
 
     char pattern[256], uses_pid[8];
     read_text(pattern, sizeof pattern, "%s/sys/kernel/core_pattern", proc);
@@ -156,7 +156,7 @@ char *describe_core_from(const Death *death, const char *directory, uint64_t cor
         return describe_handler(death, pattern, core_limit);
 
     read_text(uses_pid, sizeof uses_pid, "%s/sys/kernel/core_uses_pid", proc);
-    AUTO_FREE char *wildcard = expand(pattern, death, directory, strtol(uses_pid, NULL, 10) != 0);
+    AUTO_FREE char *wildcard = expand(pattern, death, directory, strtol(uses_pid, nullptr, 10) != 0);
     /* The process may have raised the limit for itself. */
     return WCOREDUMP(death->wait_status) ? describe_file(pattern, wildcard, core_limit ?: UINT64_MAX)
                                          : explain_absence(wildcard, core_limit);

@@ -28,7 +28,7 @@ static bool read_gpu(const char *directory, const char *dev, struct gpu *gpu)
         return false;
 
     const char *name = strrchr(directory, '/') + 1, *uuid = strstr(text, "GPU-");
-    *gpu = (struct gpu){ 0 };
+    *gpu = (struct gpu){};
     snprintf(gpu->address, sizeof gpu->address, "%.*s", (int)strcspn(name, "."), name);
     if (uuid)
         snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", (int)strcspn(uuid, "\n"), uuid);
@@ -39,9 +39,9 @@ static bool read_gpu(const char *directory, const char *dev, struct gpu *gpu)
 size_t list_gpus(const char *proc, const char *dev, struct gpu gpus[MAX_GPUS])
 {
     AUTO_FREE char *wildcard = xasprintf("%s/driver/nvidia/gpus/*", proc);
-    glob_t directories = { 0 };
+    glob_t directories = {};
     size_t count = 0;
-    glob(wildcard, 0, NULL, &directories);
+    glob(wildcard, 0, nullptr, &directories);
     for (size_t i = 0; i < directories.gl_pathc && count < MAX_GPUS; i++)
         count += read_gpu(directories.gl_pathv[i], dev, &gpus[count]);
     globfree(&directories);
@@ -56,7 +56,7 @@ static bool choose(struct gpu *gpus, size_t count, const char *name)
         gpus[number].by_number = true;
         return true;
     }
-    struct gpu *match = NULL;
+    struct gpu *match = nullptr;
     for (size_t i = 0; i < count && *name; i++) {
         if (strncmp(gpus[i].uuid, name, strlen(name)) != 0)
             continue;
@@ -66,7 +66,7 @@ static bool choose(struct gpu *gpus, size_t count, const char *name)
     }
     if (match)
         match->by_uuid = true;
-    return match != NULL;
+    return match != nullptr;
 }
 
 void note_gpus_from(Ending *ending, char *const *environment, const char *proc, const char *dev)

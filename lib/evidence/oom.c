@@ -43,8 +43,8 @@ static bool read_shortages(const struct oom_baseline *baseline, struct level *le
     if (!baseline->v1) /* memory.events was itself local until memory.events.local came, in Linux 5.2 */
         return read_counter(baseline, length, "memory.events.local", "oom", &level->shortages) ||
                read_counter(baseline, length, "memory.events", "oom", &level->shortages);
-    read_counter(baseline, length, "memory.memsw.failcnt", NULL, &level->shortages_with_swap);
-    return read_counter(baseline, length, "memory.failcnt", NULL, &level->shortages);
+    read_counter(baseline, length, "memory.memsw.failcnt", nullptr, &level->shortages_with_swap);
+    return read_counter(baseline, length, "memory.failcnt", nullptr, &level->shortages);
 }
 
 static bool read_kills(const struct oom_baseline *baseline, uint64_t *kills, uint64_t *shortages_within)
@@ -67,7 +67,7 @@ struct oom_baseline *oom_baseline_from(const char *cgroup, size_t mount_length, 
     baseline->directory = xstrdup(cgroup ?: "");
     baseline->mount_length = mount_length;
 
-    for (const char *end = cgroup ? strchr(cgroup, '\0') : NULL; end && end >= cgroup + mount_length;
+    for (const char *end = cgroup ? strchr(cgroup, '\0') : nullptr; end && end >= cgroup + mount_length;
          end = memrchr(cgroup, '/', end - cgroup)) {
         struct level level = { .length = (int)(end - cgroup) };
         if (read_shortages(baseline, &level))
@@ -96,12 +96,12 @@ struct oom_baseline *oom_baseline_of_both(pid_t pid, pid_t other_pid)
 {
     size_t mount_length = 0;
     AUTO_FREE char *v1 = cgroup_of(pid, "memory", &mount_length);
-    AUTO_FREE char *v2 = v1 ? NULL : cgroup_of(pid, NULL, &mount_length);
+    AUTO_FREE char *v2 = v1 ? nullptr : cgroup_of(pid, nullptr, &mount_length);
     /* Only v2 counts the kills below a cgroup. */
-    AUTO_FREE char *other = v2 && other_pid != pid ? cgroup_of(other_pid, NULL, NULL) : NULL;
+    AUTO_FREE char *other = v2 && other_pid != pid ? cgroup_of(other_pid, nullptr, nullptr) : nullptr;
     if (other)
         keep_shared(v2, other);
-    return oom_baseline_from(v1 ?: v2, mount_length, v1 != NULL, "/proc");
+    return oom_baseline_from(v1 ?: v2, mount_length, v1 != nullptr, "/proc");
 }
 
 void oom_baseline_free(struct oom_baseline *baseline)
@@ -142,7 +142,7 @@ static bool find_limit(const struct oom_baseline *baseline, OomCounters *counter
         reached = true;
         uint64_t limit = 0;
         const char *v1_file = with_swap ? "memory.memsw.limit_in_bytes" : "memory.limit_in_bytes";
-        read_counter(baseline, level->length, baseline->v1 ? v1_file : "memory.max", NULL, &limit);
+        read_counter(baseline, level->length, baseline->v1 ? v1_file : "memory.max", nullptr, &limit);
         if (baseline->v1 && had_cache_to_drop(baseline, level->length, limit))
             continue;
         int name_length = level->length - (int)baseline->mount_length;
@@ -167,7 +167,7 @@ OomCounters *oom_since(const struct oom_baseline *baseline)
 {
     uint64_t kills, shortages_within = 0;
     if (!read_kills(baseline, &kills, &shortages_within) || kills <= baseline->kills)
-        return NULL;
+        return nullptr;
 
     OomCounters *counters = message_new(&oom_counters__descriptor);
     counters->kills = kills - baseline->kills;

@@ -47,8 +47,8 @@ int shell_signal(const struct fate *fate)
 const Sender *outside_sender(const Sighting *sighting)
 {
     if (!sighting || !sighting->sender)
-        return NULL;
-    return sighting->process && sighting->sender->pid == sighting->process->pid ? NULL : sighting->sender;
+        return nullptr;
+    return sighting->process && sighting->sender->pid == sighting->process->pid ? nullptr : sighting->sender;
 }
 
 const Sighting *sighting_of(const Testimony *testimony, uint32_t pid)
@@ -56,7 +56,7 @@ const Sighting *sighting_of(const Testimony *testimony, uint32_t pid)
     for (size_t i = 0; pid && i < testimony->n_sightings; i++)
         if (testimony->sightings[i]->process && testimony->sightings[i]->process->pid == pid)
             return testimony->sightings[i];
-    return NULL;
+    return nullptr;
 }
 
 /* The last process of a rank that died of this signal; any command will do if `command` is NULL. */
@@ -69,7 +69,7 @@ static const Sighting *sighting_in_rank(const Testimony *testimony, uint32_t ran
             (!command || strcmp(command, process->command) == 0))
             return sighting;
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct fate *fate_of(const struct node *node, uint32_t rank)
@@ -77,7 +77,7 @@ const struct fate *fate_of(const struct node *node, uint32_t rank)
     for (size_t i = 0; i < node->fate_count; i++)
         if (node->fates[i].ending->rank == rank)
             return &node->fates[i];
-    return NULL;
+    return nullptr;
 }
 
 static int compare_rank(const void *a, const void *b)
@@ -103,7 +103,7 @@ const struct fate *own_failure(const struct trial *trial)
     for (size_t i = 0; i < trial->failure_count; i++)
         if (trial->failures[i]->plainly_own)
             return trial->failures[i];
-    return NULL;
+    return nullptr;
 }
 
 /* Picks the process whose end counts: the MPI program if it failed, else the rank's first. */
@@ -111,7 +111,7 @@ static void choose_process(struct fate *fate, const Testimony *testimony)
 {
     const Ending *ending = fate->ending;
     int first = death_status(ending->process), program = death_status(ending->program);
-    const Sighting *seen = ending->program ? sighting_of(testimony, ending->program->pid) : NULL;
+    const Sighting *seen = ending->program ? sighting_of(testimony, ending->program->pid) : nullptr;
     if (program == UNKNOWN_STATUS && seen)
         program = checked_status(seen->wait_status);
 
@@ -131,11 +131,11 @@ static void choose_process(struct fate *fate, const Testimony *testimony)
                              : sighting_in_rank(testimony, ending->rank, signal, fate->death->command);
     } else if (program == UNKNOWN_STATUS && first > 0 && !ending->aborted && WEXITSTATUS(first) > 128 &&
                WEXITSTATUS(first) <= 128 + LAST_SIGNAL) {
-        fate->sighting = sighting_in_rank(testimony, ending->rank, WEXITSTATUS(first) - 128, NULL);
+        fate->sighting = sighting_in_rank(testimony, ending->rank, WEXITSTATUS(first) - 128, nullptr);
         if (fate->sighting) {
             fate->wrapped = true;
             fate->vanished = false;
-            fate->death = NULL;
+            fate->death = nullptr;
             fate->pid = fate->sighting->process->pid;
             fate->wait_status = fate->sighting->wait_status;
         }

@@ -39,12 +39,12 @@ static void put_list(json_t *object, const char *name, char *const *texts, size_
 /* Its line breaks are kept, since JSON has an escape of its own for them. */
 static json_t *tail_json(const ProtobufCBinaryData *tail)
 {
-    struct buffer text = { 0 };
+    struct buffer text = {};
     for (const uint8_t *at = tail->data, *end = at + tail->len; at < end;) {
         const uint8_t *newline = memchr(at, '\n', end - at);
         AUTO_FREE char *line = printable_bytes(at, (newline ?: end) - at);
         buffer_append(&text, line, strlen(line));
-        buffer_append(&text, "\n", newline != NULL);
+        buffer_append(&text, "\n", newline != nullptr);
         at = newline ? newline + 1 : end;
     }
     json_t *string = json_stringn((const char *)text.data, text.size);

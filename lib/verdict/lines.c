@@ -31,7 +31,7 @@ static void add_failure(struct buffer *text, const Verdict *verdict, const char 
 
 char *verdict_text(const Verdict *verdict, const char *speaker)
 {
-    struct buffer text = { 0 };
+    struct buffer text = {};
     AUTO_FREE char *lead = xasprintf("%s: ", speaker);
     if (!verdict->quiet) {
         if (!verdict->cause || verdict->cause->kind != CAUSE__KIND__SUCCESS)

@@ -129,7 +129,7 @@ static void conclude_event(struct trial *trial, enum event event, const struct n
 bool judge_lost_nodes(struct trial *trial)
 {
     enum event worst = NO_EVENT;
-    const struct node *first = NULL;
+    const struct node *first = nullptr;
     FOR_EACH_NODE (trial, node) {
         enum event event = event_of(trial, node);
         if (event < worst) {
@@ -159,7 +159,7 @@ bool judge_orphans(struct trial *trial)
     if (!trial->findings->launcher_gone || trial->all_succeeded ||
         (trial->failure_count && trial->failures[0]->weight != WEIGHT_COMPLAINT))
         return false;
-    const struct node *orphan = NULL;
+    const struct node *orphan = nullptr;
     FOR_EACH_NODE (trial, node) {
         const Orphaning *orphaning = node->report->orphaning;
         if (orphaning && (!orphan || (orphaning->launcher_pid && !orphan->report->orphaning->launcher_pid)))

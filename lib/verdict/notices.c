@@ -77,13 +77,13 @@ const SpawnedGroup *spawned_group(const struct trial *trial, uint32_t rank)
     for (size_t i = 0; i < findings->n_spawned; i++)
         if (rank - findings->spawned[i]->first_rank < findings->spawned[i]->size)
             return findings->spawned[i];
-    return NULL;
+    return nullptr;
 }
 
 void tell_spawner(struct trial *trial)
 {
     uint32_t rank = trial->cause->rank;
-    const SpawnedGroup *group = trial->cause->has_rank ? spawned_group(trial, rank) : NULL;
+    const SpawnedGroup *group = trial->cause->has_rank ? spawned_group(trial, rank) : nullptr;
     if (!group)
         return;
     add_detail(trial, "rank %u is rank %u of the %u that rank %u spawned (%s)", rank, rank - group->first_rank,

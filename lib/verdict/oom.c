@@ -73,7 +73,7 @@ static void find_observed(const struct node *node, struct victim *best)
     const Testimony *testimony = node->testimony;
     for (size_t i = 0; i < testimony->n_oom_kills; i++) {
         const OomKill *kill = testimony->oom_kills[i];
-        const Sighting *sighting = kill->process ? sighting_of(testimony, kill->process->pid) : NULL;
+        const Sighting *sighting = kill->process ? sighting_of(testimony, kill->process->pid) : nullptr;
         struct victim victim = sighting && sighting->oom_victim ? identify(node, sighting->process, true)
                                                                 : identify(node, kill->process, kill->ours);
         victim.kill = kill;
@@ -99,13 +99,13 @@ bool oom_was_observed(const struct trial *trial)
 
 bool oom_took_shepherd(const struct node *node)
 {
-    const Death *shepherd = node->report->loss ? node->report->loss->shepherd : NULL;
+    const Death *shepherd = node->report->loss ? node->report->loss->shepherd : nullptr;
     for (size_t i = 0; i < node->testimony->n_oom_kills; i++) {
         const RankProcess *process = node->testimony->oom_kills[i]->process;
         if (process && could_be(shepherd, process->pid))
             return true;
     }
-    const Sighting *sighting = shepherd ? sighting_of(node->testimony, shepherd->pid) : NULL;
+    const Sighting *sighting = shepherd ? sighting_of(node->testimony, shepherd->pid) : nullptr;
     return sighting && sighting->oom_victim;
 }
 
@@ -128,7 +128,7 @@ static const char *sign_of_kill(const struct fate *fate)
     if (fate->vanished && !fate->ending->aborted && fate->ending->phase == ENDING__PHASE__INITIALISED &&
         fate->weight != WEIGHT_COMPLAINT && !fate->plainly_own)
         return "its program's vanishing before MPI_Finalize";
-    return NULL;
+    return nullptr;
 }
 
 /* The counters also count neighbours in the same cgroup, so one of our ranks has to look the part. */
@@ -143,7 +143,8 @@ static void find_inferred(const struct node *node, struct victim *best)
         const char *sign = sign_of_kill(fate);
         uint32_t pid = fate->vanished ? fate->ending->program->pid : fate->signal ? fate->pid : 0;
         if (sign)
-            consider(best, (struct victim){ standing_of(fate), node, fate, NULL, fate->ending->rank, pid, "", sign });
+            consider(best,
+                     (struct victim){ standing_of(fate), node, fate, nullptr, fate->ending->rank, pid, "", sign });
     }
 
     size_t largest = largest_rank(report);
@@ -154,8 +155,8 @@ static void find_inferred(const struct node *node, struct victim *best)
     bool finalized = fate ? fate->ending->phase == ENDING__PHASE__FINALIZED : only_finalized;
     bool killed_by_other = fate && (outside_sender(fate->sighting) || fate->kind == CAUSE__KIND__INTERRUPTED);
     if (!finalized && !killed_by_other)
-        consider(best, (struct victim){ LARGE_RANK, node, fate, NULL, is_casualty(node, rank) ? -1 : (int64_t)rank, 0,
-                                        "", "the memory that the run held" });
+        consider(best, (struct victim){ LARGE_RANK, node, fate, nullptr, is_casualty(node, rank) ? -1 : (int64_t)rank,
+                                        0, "", "the memory that the run held" });
 }
 
 static bool is_on_path(const char *cgroup, const char *directory)
@@ -186,7 +187,7 @@ static const char *tell_limit(struct trial *trial, const struct victim *victim)
     if (kill && counters &&
         (kill->node_wide != counters->node_wide ||
          (!kill->node_wide && *kill->cgroup && *counters->cgroup && !is_on_path(counters->cgroup, kill->cgroup))))
-        counters = NULL;
+        counters = nullptr;
     uint64_t limit = counters ? counters->limit_bytes : 0;
     const char *size = limit ? phrase(trial, " of %s", size_name(trial, limit)) : "";
     const char *cgroup = counters && *counters->cgroup ? counters->cgroup : kill ? kill->cgroup : "";

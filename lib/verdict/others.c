@@ -174,7 +174,7 @@ static void tell_casualties(struct trial *trial, const struct tally *tally)
 
 void tell_other_ranks(struct trial *trial)
 {
-    struct tally tally = { 0 };
+    struct tally tally = {};
     FOR_EACH_NODE (trial, node)
         count_node(trial, &tally, node);
     if (!trial->one_line) {

@@ -2,6 +2,7 @@
 #include "trial.h"
 
 #include <signal.h>
+#include <stdckdint.h>
 
 /* A rank that catches the scheduler's signal and exits may do so just before another is seen to die of it. */
 #define SAME_MOMENT_US ((int64_t)SECOND)
@@ -34,12 +35,13 @@ static const struct job_end *end_for(Job__Reason reason)
     for (size_t i = 0; i < COUNT_OF(job_ends); i++)
         if (job_ends[i].reason == reason)
             return &job_ends[i];
-    return NULL;
+    return nullptr;
 }
 
 static const struct job_end *end_of(const Job *job)
 {
-    return job && (job->state == JOB__STATE__ENDING || job->state == JOB__STATE__ENDED) ? end_for(job->reason) : NULL;
+    return job && (job->state == JOB__STATE__ENDING || job->state == JOB__STATE__ENDED) ? end_for(job->reason)
+                                                                                        : nullptr;
 }
 
 /* The signal by which a scheduler or a shutdown may have ended this rank, or 0. LSF also uses INT, USR2 and XCPU. */
@@ -78,7 +80,7 @@ static bool was_cut_short(const struct node *node)
 static struct effects find_effects(const struct trial *trial, const struct node *only, Cause__Kind kind)
 {
     const Findings *findings = trial->findings;
-    struct effects effects = { 0 };
+    struct effects effects = {};
     bool has_launcher = !only || same_host(only->report->host, findings->first_host);
     if (findings->interruption && has_launcher)
         note_signal(&effects, findings->interruption->signal, findings->interruption->sender);
@@ -99,7 +101,7 @@ static struct effects find_effects(const struct trial *trial, const struct node 
         note_signal(&effects, ending_signal(effects.first_death, kind), outside_sender(effects.first_death->sighting));
     for (const struct node *node = begin; node < end; node++)
         if (node->report->loss)
-            note_signal(&effects, signal_of(death_status(node->report->loss->shepherd)), NULL);
+            note_signal(&effects, signal_of(death_status(node->report->loss->shepherd)), nullptr);
     return effects;
 }
 
@@ -129,7 +131,7 @@ static bool failed_earlier(const struct trial *trial, const struct effects *effe
         if (!effects->first_death)
             return fate->plainly_own || own_failure(trial) || fate->ending->phase != ENDING__PHASE__INITIALISED;
         int64_t lead;
-        if (!__builtin_sub_overflow(effects->first_death->time_us, fate->time_us, &lead) &&
+        if (!ckd_sub(&lead, effects->first_death->time_us, fate->time_us) &&
             lead > (fate->plainly_own ? 0 : SAME_MOMENT_US))
             return true;
     }
@@ -199,19 +201,19 @@ static const struct job_end *meaning_of_signal(const struct trial *trial, const 
 {
     const Interruption *interruption = trial->findings->interruption;
     if (interruption && (!interruption->sender || *interruption->order))
-        return NULL; /* it came from the terminal, or from hydractl */
+        return nullptr; /* it came from the terminal, or from hydractl */
     uint32_t warning = trial->findings->warning_signal;
     for (size_t i = 0; i < job->n_signal_meanings; i++) {
         const Job__SignalMeaning *meaning = job->signal_meanings[i];
         const struct job_end *end = end_for(meaning->reason);
         if (!end)
             continue;
-        struct effects effects = find_effects(trial, NULL, end->kind);
+        struct effects effects = find_effects(trial, nullptr, end->kind);
         bool from_user = !warning && effects.sender && effects.sender->uid != 0;
         if ((effects.any || warning) && !from_user && first_signal(trial, &effects) == meaning->signal)
             return end;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void tell_job_limit(struct trial *trial, const Job *job, Cause__Kind kind)
@@ -221,8 +223,8 @@ static void tell_job_limit(struct trial *trial, const Job *job, Cause__Kind kind
         limit = phrase(trial, "its limit is %s of CPU time", keep(trial, format_duration(job->cputime_limit_us)));
     else if (kind == CAUSE__KIND__JOB_MEMORY && job->memory_limit_bytes)
         limit = phrase(trial, "its limit is %s", size_name(trial, job->memory_limit_bytes));
-    const char *used = job->time_used_us ? keep(trial, format_duration(job->time_used_us)) : NULL;
-    const char *allowed = job->time_limit_us ? keep(trial, format_duration(job->time_limit_us)) : NULL;
+    const char *used = job->time_used_us ? keep(trial, format_duration(job->time_used_us)) : nullptr;
+    const char *allowed = job->time_limit_us ? keep(trial, format_duration(job->time_limit_us)) : nullptr;
     const char *time = used && allowed ? phrase(trial, "it had run for %s of the %s allowed", used, allowed)
                        : used          ? phrase(trial, "it had run for %s", used)
                        : allowed       ? phrase(trial, "its time limit is %s", allowed)
@@ -251,12 +253,12 @@ static const struct job_end *unexplained_end(const struct trial *trial)
         if (reached && node->testimony->job && node->testimony->job->state >= JOB__STATE__ENDING)
             return &end;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool judge_job(struct trial *trial)
 {
-    const Job *job = NULL;
+    const Job *job = nullptr;
     FOR_EACH_NODE (trial, node) {
         if (!job || (!end_of(job) && end_of(node->testimony->job)))
             job = node->testimony->job;
@@ -268,11 +270,11 @@ static bool judge_job(struct trial *trial)
         end = stated = unexplained_end(trial);
     if (!end)
         return false;
-    struct effects effects = find_effects(trial, NULL, end->kind);
+    struct effects effects = find_effects(trial, nullptr, end->kind);
     /* After a mere warning, ranks that exit 0 may have checkpointed or may have finished their work. */
     if (!effects.any && !stated)
         add_notice(trial, "%s", inference(trial, job, end, trial->findings->warning_signal));
-    if (!effects.any || !explain(trial, NULL, &effects, end->kind))
+    if (!effects.any || !explain(trial, nullptr, &effects, end->kind))
         return false;
 
     if (stated && *job->grounds) {

@@ -9,7 +9,7 @@ void tell_places(struct trial *trial)
 {
     Place *const *places = trial->findings->places;
     size_t count = trial->findings->n_places, odd_count = 0;
-    AUTO_FREE uint32_t *odd = NULL;
+    AUTO_FREE uint32_t *odd = nullptr;
     for (size_t i = 0; i < count; i++) {
         /* The last is the smallest group, which is the likeliest to matter. */
         if (i < MAX_PLACES_TOLD - 1 || i == count - 1)

@@ -55,7 +55,7 @@ void tell_wrapper(struct trial *trial, const struct fate *fate)
 
 void tell_sender(struct trial *trial, const Testimony *testimony, const Sighting *sighting, int signal)
 {
-    set_signal(trial, signal, sighting ? sighting->sender : NULL);
+    set_signal(trial, signal, sighting ? sighting->sender : nullptr);
     if (sighting && outside_sender(sighting))
         add_detail(trial, "the signal was sent by %s", sender_name(trial, sighting->sender));
     else if (sighting && sighting->sender)
@@ -322,7 +322,7 @@ bool judge_stuck(struct trial *trial)
 
 static const struct fate *first_unfinalized(const struct trial *trial)
 {
-    const struct fate *first = NULL;
+    const struct fate *first = nullptr;
     FOR_EACH_NODE (trial, node) {
         for (const struct fate *fate = node->fates; fate < node->fates + node->fate_count; fate++)
             if (fate->unfinalized && (!first || fate->time_us < first->time_us))
@@ -371,7 +371,7 @@ static void conclude_crashes(struct trial *trial)
     conclude(trial, CAUSE__KIND__SIGNAL, CAUSE__CERTAINTY__INFERRED,
              "ranks on %s were killed by SIGSEGV%s; which of them crashed first cannot be told", clipped(trial, hosts),
              signal_meaning(SIGSEGV));
-    set_signal(trial, SIGSEGV, NULL);
+    set_signal(trial, SIGSEGV, nullptr);
     set_text(&trial->cause->host, hosts);
     trial->verdict->exit_status = signal_status(SIGSEGV);
     add_detail(trial, "the first to be seen, which may be a victim, was %s", fate_subject(trial, trial->culprit));

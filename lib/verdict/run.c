@@ -22,9 +22,9 @@ static void conclude_timeout(struct trial *trial, uint64_t timeout_us)
     tell_places(trial);
     advise(trial, "raise --timeout if the run needs longer");
 
-    AUTO_FREE uint32_t *ranks = NULL;
+    AUTO_FREE uint32_t *ranks = nullptr;
     size_t count = 0;
-    const char *first = NULL;
+    const char *first = nullptr;
     FOR_EACH_NODE (trial, node) {
         for (size_t i = 0; i < node->report->n_stopped; i++) {
             const RankProcess *process = node->report->stopped[i];
@@ -66,7 +66,7 @@ bool judge_hydrun(struct trial *trial)
                  "the run was ended because the reader of its output closed the pipe");
         trial->verdict->exit_status = signal_status(SIGPIPE);
         trial->verdict->quiet = !findings->output_failure;
-        set_signal(trial, SIGPIPE, NULL);
+        set_signal(trial, SIGPIPE, nullptr);
     } else if (findings->timeout_us) {
         conclude_timeout(trial, findings->timeout_us);
     } else if (findings->hang_us) {
@@ -79,9 +79,10 @@ bool judge_hydrun(struct trial *trial)
 
 static const char *describe_output_failure(struct trial *trial, const OutputFailure *failure)
 {
-    const char *lost = failure->lost_bytes ? phrase(trial, "%s was lost", size_name(trial, failure->lost_bytes)) : NULL;
+    const char *lost =
+        failure->lost_bytes ? phrase(trial, "%s was lost", size_name(trial, failure->lost_bytes)) : nullptr;
     /* Never clipped: the user needs the whole path. */
-    const char *rest = *failure->saved_to ? phrase(trial, "the rest is in %s", failure->saved_to) : NULL;
+    const char *rest = *failure->saved_to ? phrase(trial, "the rest is in %s", failure->saved_to) : nullptr;
     return phrase(trial, "cannot write to %s: %s; %s%s", failure->stream == 2 ? "stderr" : "stdout",
                   clipped(trial, failure->error), rest ?: "no file could take the rest",
                   lost ? phrase(trial, ", and %s", lost) : "");

@@ -32,8 +32,8 @@ static struct obstacle from_refusal(const NodeReport *node)
         kind = CAUSE__KIND__NODE_UNREACHABLE;
     else if (refusal->reason == REFUSAL__REASON__NO_USER || refusal->reason == REFUSAL__REASON__RESOURCES)
         kind = CAUSE__KIND__LAUNCH;
-    const char *reason = (size_t)refusal->reason < COUNT_OF(reasons) ? reasons[refusal->reason] : NULL;
-    return (struct obstacle){ node, NULL, kind, reason ?: "", refusal->message, refusal->remedy, false };
+    const char *reason = (size_t)refusal->reason < COUNT_OF(reasons) ? reasons[refusal->reason] : nullptr;
+    return (struct obstacle){ node, nullptr, kind, reason ?: "", refusal->message, refusal->remedy, false };
 }
 
 static struct obstacle from_launch_failure(const struct fate *fate)
@@ -52,7 +52,7 @@ static struct obstacle from_launch_failure(const struct fate *fate)
     const LaunchFailure *failure = fate->ending->launch_failure;
     const char *reason = (size_t)failure->reason < COUNT_OF(reasons) ? reasons[failure->reason] : "";
     /* Like a refusal, this is no one rank's failure. */
-    const struct fate *blamed = failure->reason == LAUNCH_FAILURE__REASON__BINDING ? NULL : fate;
+    const struct fate *blamed = failure->reason == LAUNCH_FAILURE__REASON__BINDING ? nullptr : fate;
     return (
         struct obstacle){ fate->node, blamed, CAUSE__KIND__LAUNCH, reason, failure->message, failure->remedy, false };
 }
@@ -61,7 +61,7 @@ static struct obstacle from_launch_failure(const struct fate *fate)
 static size_t gather_equals(struct obstacle *first, const struct obstacle *end, const char **hosts)
 {
     size_t count = 0;
-    const NodeReport *last = NULL;
+    const NodeReport *last = nullptr;
     for (struct obstacle *other = first; other < end; other++) {
         if (other->told || other->kind != first->kind || strcmp(other->reason, first->reason) != 0 ||
             strcmp(other->message, first->message) != 0)
@@ -112,7 +112,7 @@ static void conclude_obstacle(struct trial *trial, const struct obstacle *obstac
 
 bool judge_start(struct trial *trial)
 {
-    AUTO_FREE struct obstacle *obstacles = NULL;
+    AUTO_FREE struct obstacle *obstacles = nullptr;
     size_t count = 0;
     FOR_EACH_NODE (trial, node) {
         if (node->report->refusal)

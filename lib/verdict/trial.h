@@ -93,7 +93,7 @@ void find_crashed_victims(struct trial *trial);
 
 /* wording.c: phrases, which live until the trial is closed, and writing the verdict. */
 const char *keep(struct trial *trial, char *text);
-const char *phrase(struct trial *trial, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) const char *phrase(struct trial *trial, const char *format, ...);
 const char *clipped(struct trial *trial, const char *foreign_text);
 const char *signal_name(struct trial *trial, int signal);
 const char *size_name(struct trial *trial, uint64_t bytes);
@@ -106,10 +106,10 @@ const char *ranks_name(struct trial *trial, const uint32_t *ranks, size_t count)
 const char *status_phrase(struct trial *trial, int wait_status);                  /* "exited with code 3" */
 uint32_t signal_status(uint32_t signal);
 /* Also sets the status and the retry that are usual for the kind. */
-void conclude(struct trial *trial, Cause__Kind kind, Cause__Certainty certainty, const char *format, ...)
-    PRINTF_LIKE(4);
-void add_detail(struct trial *trial, const char *format, ...) PRINTF_LIKE(2);
-void add_notice(struct trial *trial, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(4)
+void conclude(struct trial *trial, Cause__Kind kind, Cause__Certainty certainty, const char *format, ...);
+PRINTF_LIKE(2) void add_detail(struct trial *trial, const char *format, ...);
+PRINTF_LIKE(2) void add_notice(struct trial *trial, const char *format, ...);
 void advise(struct trial *trial, const char *advice);
 /* Evidence; 0 and "" stand for what is not known, and are left out. */
 void add_number(struct trial *trial, const char *name, uint64_t number);

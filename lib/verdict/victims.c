@@ -2,6 +2,7 @@
 #include "trial.h"
 
 #include <signal.h>
+#include <stdckdint.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -10,12 +11,12 @@
 /* A crash this soon after a peer left is taken to follow from that. */
 #define AFTERMATH_US ((int64_t)SECOND)
 
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, nullptr })
 
 static const char *find_words(const Ending *ending, const char *words, size_t *rest)
 {
     const ProtobufCBinaryData *tail = &ending->stderr_tail;
-    const char *found = tail->len ? memmem(tail->data, tail->len, words, strlen(words)) : NULL;
+    const char *found = tail->len ? memmem(tail->data, tail->len, words, strlen(words)) : nullptr;
     if (found)
         *rest = tail->len - (found - (const char *)tail->data);
     else if ((found = strstr(ending->abort_message, words)))
@@ -38,19 +39,19 @@ static const char *library_error(struct trial *trial, const Ending *ending)
     size_t rest;
     const char *found = find_words(ending, lead, &rest);
     if (!found)
-        return NULL;
+        return nullptr;
     AUTO_FREE char *call = xasprintf("%.*s", (int)(rest - strlen(lead)), found + strlen(lead));
     call[strcspn(call, "\n")] = '\0';
     char *error = strstr(call, ": "), *stack = strstr(call, ", error stack");
     if (!error)
-        return NULL;
+        return nullptr;
     *error = '\0';
     if (stack)
         *stack = '\0';
     for (const char *const *prefix = WORDS("internal_", "PMPI_", "MPI_"); *prefix; prefix++)
         if (strncmp(call, *prefix, strlen(*prefix)) == 0)
             return clipped(trial, phrase(trial, "MPI_%s: %s", call + strlen(*prefix), error + strlen(": ")));
-    return NULL;
+    return nullptr;
 }
 
 /* Open MPI writes "*** An error occurred in MPI_Send", and some lines later "*** MPI_ERR_RANK: invalid rank". */
@@ -59,11 +60,11 @@ static const char *open_mpi_error(struct trial *trial, const Ending *ending)
     size_t rest;
     const char *found = find_words(ending, "An error occurred in MPI_", &rest);
     if (!found)
-        return NULL;
+        return nullptr;
     AUTO_FREE char *text = xasprintf("%.*s", (int)rest, found);
     const char *call = strstr(text, "MPI_"), *error = strstr(call, "*** MPI_ERR_");
     if (!error)
-        return NULL;
+        return nullptr;
     error += strlen("*** ");
     return clipped(trial,
                    phrase(trial, "%.*s: %.*s", (int)strcspn(call, "\r\n"), call, (int)strcspn(error, "\r\n"), error));
@@ -119,7 +120,7 @@ static enum departure departure_of(const struct fate *fate)
 static bool follows(const struct fate *crash, const struct fate *peer, enum departure way)
 {
     int64_t lead;
-    if (!peer || __builtin_sub_overflow(crash->time_us, peer->time_us, &lead) || lead < -JITTER_US)
+    if (!peer || ckd_sub(&lead, crash->time_us, peer->time_us) || lead < -JITTER_US)
         return false;
     switch (way) {
     case ABORTED: /* it stays until hydrun has it stopped, so it is seen well before any crash that follows */
@@ -135,10 +136,10 @@ static bool follows(const struct fate *crash, const struct fate *peer, enum depa
 
 void find_crashed_victims(struct trial *trial)
 {
-    const struct fate *earliest[NO_DEPARTURE + 1] = { 0 };
+    const struct fate *earliest[NO_DEPARTURE + 1] = {};
     bool node_lost = false;
     FOR_EACH_NODE (trial, node) {
-        node_lost |= node->report->loss != NULL;
+        node_lost |= node->report->loss != nullptr;
         for (const struct fate *fate = node->fates; fate < node->fates + node->fate_count; fate++) {
             const struct fate **first = &earliest[departure_of(fate)];
             if (!*first || fate->time_us < (*first)->time_us)

@@ -64,7 +64,7 @@ const char *hosts_where(struct trial *trial, bool (*holds)(const struct node *))
         if (holds(node))
             hosts[count++] = node->report->host;
     }
-    return count ? clipped(trial, keep(trial, hostlist_fold(hosts, count))) : NULL;
+    return count ? clipped(trial, keep(trial, hostlist_fold(hosts, count))) : nullptr;
 }
 
 const char *sender_name(struct trial *trial, const Sender *sender)

@@ -25,7 +25,7 @@ static void append_word(struct buffer *block, const char *word)
 
 static struct buffer inquiry_command(const JobKey *key)
 {
-    struct buffer block = { 0 };
+    struct buffer block = {};
     AUTO_FREE char *attempt = xasprintf("%u", key->attempt);
     append_word(&block, CONTROLLER_PROGRAM);
     append_word(&block, "inquire");
@@ -97,7 +97,7 @@ void allocation_end(struct step *step)
 /* A controller that does not answer gets the benefit of the doubt. */
 static bool slurm_ends_job(const struct step *step, uint64_t timeout_us)
 {
-    struct buffer inquiry = inquiry_command(&step->job), output = { 0 };
+    struct buffer inquiry = inquiry_command(&step->job), output = {};
     AUTO_FREE char **words = block_words((ProtobufCBinaryData){ inquiry.size, inquiry.data }, 0);
     int status = command_run(words, timeout_us, &output);
     buffer_free(&inquiry);
@@ -108,13 +108,13 @@ static bool slurm_ends_job(const struct step *step, uint64_t timeout_us)
 static void await_group(pid_t group)
 {
     for (uint64_t deadline = monotonic_us() + LAST_WORDS; kill(-group, 0) == 0 && monotonic_us() < deadline;)
-        poll(NULL, 0, CHECK_INTERVAL_MS);
+        poll(nullptr, 0, CHECK_INTERVAL_MS);
 }
 
 /* Only this hook can still write to the job's output. */
 static void tell_untold_failure(const struct step *step)
 {
-    struct buffer text = { 0 };
+    struct buffer text = {};
     EXPLAIN(&text, "--job", step->job.id);
     buffer_append(&text, "", 1);
     for (char *rest = (char *)text.data, *line; (line = strtok_r(rest, "\n", &rest));)

@@ -25,7 +25,7 @@ char *find_mount_namespace(const struct step *step)
 {
     /* job_container/tmpfs holds it in the first, and namespace/linux in the second. */
     AUTO_FREE char *holder = xasprintf("*/%s/.ns", step->job.id), *one_of_several = xasprintf("%s/mnt", holder);
-    char *found = NULL, line[2 * PATH_MAX];
+    char *found = nullptr, line[2 * PATH_MAX];
     FILE *mounts = setmntent("/proc/self/mounts", "re");
     for (struct mntent mount; mounts && !found && getmntent_r(mounts, &mount, line, sizeof line);)
         if (strcmp(mount.mnt_type, "nsfs") == 0 &&
@@ -39,24 +39,24 @@ char *find_mount_namespace(const struct step *step)
 /* The path above a step differs between releases and builds. Within it, slurmstepd is in slurm/, beside user/. */
 void containment_note(const struct step *step)
 {
-    AUTO_FREE char *own = tasks_cgroup ? NULL : cgroup_of(step->daemon_pid, NULL, NULL);
+    AUTO_FREE char *own = tasks_cgroup ? nullptr : cgroup_of(step->daemon_pid, nullptr, nullptr);
     if (own && fnmatch("*/step_*/slurm", own, 0) == 0)
         tasks_cgroup = xasprintf("%.*s/user", (int)(strrchr(own, '/') - own), own);
 }
 
 static void find_below_tasks(const char *pattern, glob_t *found)
 {
-    AUTO_FREE char *path = tasks_cgroup ? xasprintf("%s/%s", tasks_cgroup, pattern) : NULL;
-    *found = (glob_t){ 0 };
+    AUTO_FREE char *path = tasks_cgroup ? xasprintf("%s/%s", tasks_cgroup, pattern) : nullptr;
+    *found = (glob_t){};
     if (path)
-        glob(path, GLOB_ONLYDIR, NULL, found);
+        glob(path, GLOB_ONLYDIR, nullptr, found);
 }
 
 /* sstat counts only what is below a task's leaf. A numbered one sorts before task_special. */
 static char *find_accounted_cgroup(const struct step *step)
 {
     if (!tasks_cgroup)
-        return cgroup_of(step->daemon_pid, NULL, NULL);
+        return cgroup_of(step->daemon_pid, nullptr, nullptr);
     glob_t leaves;
     find_below_tasks("task_*", &leaves);
     char *cgroup = xstrdup(leaves.gl_pathc ? leaves.gl_pathv[0] : tasks_cgroup);
@@ -71,7 +71,7 @@ static void add_v1_cgroups(const struct step *step, JobEntry *entry)
     AUTO_FREE pid_t *children = process_children(step->daemon_pid, &count);
     AUTO_FREE char *job_part = xasprintf("/job_%s/", step->job.id);
     for (size_t i = 0; i < COUNT_OF(controllers); i++) {
-        AUTO_FREE char *cgroup = cgroup_of(count ? children[count - 1] : step->daemon_pid, controllers[i], NULL);
+        AUTO_FREE char *cgroup = cgroup_of(count ? children[count - 1] : step->daemon_pid, controllers[i], nullptr);
         if (cgroup && strstr(cgroup, job_part))
             APPEND(entry->v1_cgroups, entry->n_v1_cgroups, xstrdup(cgroup));
     }
@@ -108,7 +108,7 @@ static void sweep(const char *cgroup, uint64_t deadline)
 {
     while (cgroup_remove(cgroup) == -EBUSY && monotonic_us() < deadline) {
         cgroup_kill(cgroup);
-        poll(NULL, 0, SWEEP_INTERVAL_MS);
+        poll(nullptr, 0, SWEEP_INTERVAL_MS);
     }
 }
 

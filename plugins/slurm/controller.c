@@ -105,7 +105,7 @@ static int inquire(char *id, const char *attempt, const char *configuration)
 /* A host file with a line for each stretch of consecutive tasks. */
 static void write_layout(int fd, const slurm_step_layout_t *layout)
 {
-    struct hostlist hosts = { 0 };
+    struct hostlist hosts = {};
     const char *complaint = hostlist_expand(&hosts, layout->node_list);
     if (complaint || hosts.count != layout->node_cnt)
         errx(EXIT_NOT_LAUNCHED, "cannot read the step's nodes: %s", complaint ?: "their number is wrong");
@@ -126,21 +126,21 @@ static void write_layout(int fd, const slurm_step_layout_t *layout)
 /* Variables that steer mpiexec must not move or time srun's tasks. */
 static char **hydrun_environment(const char *job_id)
 {
-    char **variables = NULL;
+    char **variables = nullptr;
     size_t count = 0;
     APPEND(variables, count, xasprintf("HYDRAD_JOB=" SCHEDULER ":%s", job_id));
     APPEND(variables, count, xasprintf(CUSTODY_VARIABLE "=%s", getenv(SECRET_VARIABLE) ?: ""));
     for (char **variable = environ; *variable; variable++)
         if (strncmp(*variable, "HYDRAD_", 7) == 0 && strncmp(*variable, "HYDRAD_JOB=", 11) != 0)
             APPEND(variables, count, *variable);
-    APPEND(variables, count, NULL);
+    APPEND(variables, count, nullptr);
     return variables;
 }
 
 static int adopt(char *job_id, const char *step_id, char *run, char *grace, char *program)
 {
     slurm_step_id_t step = { .job_id = number(job_id), .step_id = number(step_id), .step_het_comp = NO_VAL };
-    slurm_init(NULL);
+    slurm_init(nullptr);
     const slurm_step_layout_t *layout = slurm_job_step_layout_get(&step);
     if (!layout)
         errx(EXIT_NOT_LAUNCHED, "cannot ask Slurm where the step's tasks are: %s; try again", slurm_strerror(errno));
@@ -151,7 +151,7 @@ static int adopt(char *job_id, const char *step_id, char *run, char *grace, char
 
     AUTO_FREE char *hosts = xasprintf("/proc/self/fd/%d", fd), *size = xasprintf("%u", layout->task_cnt);
     AUTO_FREE char **environment = hydrun_environment(job_id);
-    char *words[] = { "hydrun", "--adopt", run, "--grace", grace, "-f", hosts, "-n", size, program, NULL };
+    char *words[] = { "hydrun", "--adopt", run, "--grace", grace, "-f", hosts, "-n", size, program, nullptr };
     execve(BINDIR "/hydrun", words, environment);
     err(EXIT_NOT_LAUNCHED, "cannot run " BINDIR "/hydrun");
 }

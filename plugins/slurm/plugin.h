@@ -51,4 +51,4 @@ int srun_launch(spank_t spank, bool serves_pmi);
 /* Appends hydrad's explanation of a failure that nobody has told yet. The rest names a run or a job to `hydractl why`.
  */
 #define EXPLAIN(text, ...)                                                                                             \
-    command_run((char *[]){ (BINDIR "/hydractl"), "why", "--settle", __VA_ARGS__, NULL }, VERDICT_TIMEOUT, text)
+    command_run((char *[]){ (BINDIR "/hydractl"), "why", "--settle", __VA_ARGS__, nullptr }, VERDICT_TIMEOUT, text)

@@ -8,7 +8,7 @@ static bool serves_pmi;
 static struct step step = { .job = JOB_KEY__INIT };
 static JobEntry entry = JOB_ENTRY__INIT;
 
-static int take_option(UNUSED int value, UNUSED const char *argument, UNUSED int remote)
+static int take_option(int, const char *, int)
 {
     serves_pmi = true;
     return 0;
@@ -35,7 +35,7 @@ static void read_step(spank_t spank)
 
 SPANK_PLUGIN(hydrad, 1)
 
-#define HOOK(name) int slurm_spank_##name(spank_t spank, UNUSED int count, UNUSED char *arguments[])
+#define HOOK(name) int slurm_spank_##name(spank_t spank, int, char *[])
 
 HOOK(init)
 {

@@ -29,7 +29,8 @@ void srun_name_run(bool serves_pmi)
     static bool named;
     uint64_t random[3];
     /* srun comes here once for each part of a heterogeneous step, whose tasks are numbered apart. */
-    run = !named && getrandom(random, sizeof random, 0) == sizeof random ? xasprintf(RUN_ID_FORMAT, random[0]) : NULL;
+    run =
+        !named && getrandom(random, sizeof random, 0) == sizeof random ? xasprintf(RUN_ID_FORMAT, random[0]) : nullptr;
     named = true;
     if (run) {
         AUTO_FREE char *secret = xasprintf(RUN_ID_FORMAT RUN_ID_FORMAT, random[1], random[2]);
@@ -46,19 +47,19 @@ void srun_name_run(bool serves_pmi)
 }
 
 /* Only the controller could say which of the job's nodes were the step's, and it has forgotten. */
-static void explain_failure(int status, UNUSED void *context)
+static void explain_failure(int status, void *)
 {
     char *nodes = getenv("SLURM_NODELIST");
     if (!status || !nodes || getpid() != srun_pid)
         return;
-    struct buffer text = { 0 };
+    struct buffer text = {};
     EXPLAIN(&text, "-w", nodes, run);
     write_all(STDERR_FILENO, text.data, text.size);
     buffer_free(&text);
 }
 
 /* hydrun stops the tasks through their shepherds. Where it has lost one, or was killed itself, srun has to. */
-static void *follow_hydrun(UNUSED void *context)
+static void *follow_hydrun(void *)
 {
     TEMP_FAILURE_RETRY(waitpid(hydrun.pid, &hydrun.wait_status, 0));
     hydrun.ended = true;
@@ -67,10 +68,10 @@ static void *follow_hydrun(UNUSED void *context)
         if (!hydrun.awaited)
             kill(srun_pid, SIGTERM);
     }
-    return NULL;
+    return nullptr;
 }
 
-static void await_verdict(int status, UNUSED void *context)
+static void await_verdict(int status, void *)
 {
     if (getpid() != srun_pid)
         return;
@@ -95,7 +96,7 @@ static void await_verdict(int status, UNUSED void *context)
 static int start_hydrun(spank_t spank)
 {
     uint32_t job_id = 0, step_id = 0;
-    char **arguments = NULL;
+    char **arguments = nullptr;
     int count = 0;
     spank_get_item(spank, S_JOB_ID, &job_id);
     spank_get_item(spank, S_JOB_STEPID, &step_id);
@@ -103,17 +104,17 @@ static int start_hydrun(spank_t spank)
     AUTO_FREE char *job = xasprintf("%u", job_id), *step = xasprintf("%u", step_id);
     /* As with --kill-on-bad-exit. The first to end may have ended of Slurm's warning, while the others checkpoint. */
     AUTO_FREE char *grace = xasprintf("%u", slurm_conf.kill_wait);
-    char *words[] = { CONTROLLER_PROGRAM, "adopt", job, step, run, grace, count ? arguments[0] : "srun", NULL };
+    char *words[] = { CONTROLLER_PROGRAM, "adopt", job, step, run, grace, count ? arguments[0] : "srun", nullptr };
 
     pthread_t thread;
     int result = hydrun.pid = command_start(words, STDERR_FILENO);
     if (result > 0)
-        result = thread_start(&thread, follow_hydrun, NULL);
+        result = thread_start(&thread, follow_hydrun, nullptr);
     if (result < 0) {
         slurm_error("--hydrad cannot start %s: %s", CONTROLLER_PROGRAM, strerror(-result));
         return -1;
     }
-    return on_exit(await_verdict, NULL);
+    return on_exit(await_verdict, nullptr);
 }
 
 int srun_launch(spank_t spank, bool serves_pmi)
@@ -121,5 +122,5 @@ int srun_launch(spank_t spank, bool serves_pmi)
     srun_pid = getpid();
     if (!run)
         return 0;
-    return serves_pmi ? start_hydrun(spank) : on_exit(explain_failure, NULL);
+    return serves_pmi ? start_hydrun(spank) : on_exit(explain_failure, nullptr);
 }

@@ -61,7 +61,7 @@ static Node *describe_node(spank_t spank, const struct step *step)
 
 static void describe_run(spank_t spank, struct step *step)
 {
-    char **words = NULL;
+    char **words = nullptr;
     int word_count = 0;
     spank_get_item(spank, S_JOB_ARGV, &word_count, &words);
     char *program = word_count ? words[0] : "";
@@ -118,7 +118,7 @@ static void find_shepherd(spank_t spank, const struct step *step)
     uint64_t deadline = monotonic_us() + (daemon < 0 ? ANSWER_TIMEOUT : SHEPHERD_TIMEOUT);
     close_fd(&daemon);
     while ((tasks.fd = custody_connect(secret, global_id(spank, 0), step->uid)) < 0 && monotonic_us() < deadline)
-        poll(NULL, 0, LOOK_INTERVAL_MS);
+        poll(nullptr, 0, LOOK_INTERVAL_MS);
     tasks.environments = talk_receive(tasks.fd, &rank_environments__descriptor, VERDICT_TIMEOUT);
     if (!tasks.environments || tasks.environments->n_blocks != tasks.count)
         close_fd(&tasks.fd);
@@ -131,7 +131,7 @@ void step_begin(spank_t spank, struct step *step, bool serves_pmi)
     if (spank_getenv(spank, RUN_VARIABLE, run, sizeof run) != ESPANK_SUCCESS)
         return;
     spank_unsetenv(spank, RUN_VARIABLE);
-    tasks.run = strtoull(run, NULL, 16);
+    tasks.run = strtoull(run, nullptr, 16);
     spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &tasks.count);
     if (serves_pmi)
         find_shepherd(spank, step);
@@ -154,9 +154,9 @@ void step_task_forked(spank_t spank)
 /* Those of Slurm's MpiDefault would lead the MPI library past ours. */
 static void drop_pmi_variables(spank_t spank)
 {
-    char **environment = NULL;
+    char **environment = nullptr;
     spank_get_item(spank, S_JOB_ENV, &environment);
-    AUTO_FREE char **names = NULL;
+    AUTO_FREE char **names = nullptr;
     size_t count = 0;
     for (; environment && *environment; environment++)
         if (pmi_owns_variable(*environment))

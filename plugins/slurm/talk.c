@@ -24,7 +24,7 @@ static void on_message(void *context, void *message)
     answer->message = answer->message ?: message_copy(message);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     ((struct answer *)context)->closed = true;
 }
@@ -33,11 +33,11 @@ static void on_closed(void *context, UNUSED int error)
 static bool exchange(int fd, const void *message, const ProtobufCMessageDescriptor *type, uint64_t timeout_us,
                      struct answer *answer)
 {
-    const struct link_reader reader = { type, REPLY_MAX_FRAME, on_message, NULL, on_closed };
+    const struct link_reader reader = { type, REPLY_MAX_FRAME, on_message, nullptr, on_closed };
     if (fd < 0)
         return false;
     uint64_t deadline = monotonic_us() + timeout_us;
-    struct link *link = link_new(NULL, fd, &reader, answer);
+    struct link *link = link_new(nullptr, fd, &reader, answer);
     if (message)
         link_send(link, message);
     link_flush(link, timeout_us);
@@ -50,20 +50,20 @@ static bool exchange(int fd, const void *message, const ProtobufCMessageDescript
 
 bool talk_send(int fd, const void *message)
 {
-    return exchange(fd, message, NULL, ANSWER_TIMEOUT, NULL);
+    return exchange(fd, message, nullptr, ANSWER_TIMEOUT, nullptr);
 }
 
 void *talk_receive(int fd, const ProtobufCMessageDescriptor *type, uint64_t timeout_us)
 {
-    struct answer answer = { 0 };
-    exchange(fd, NULL, type, timeout_us, &answer);
+    struct answer answer = {};
+    exchange(fd, nullptr, type, timeout_us, &answer);
     return answer.message;
 }
 
 Reply *ask_daemon(const Request *request, uint64_t timeout_us)
 {
     AUTO_CLOSE int fd = daemon_connect(daemon_socket());
-    struct answer answer = { 0 };
+    struct answer answer = {};
     exchange(fd, request, &reply__descriptor, timeout_us, &answer);
     return answer.message;
 }
@@ -99,7 +99,7 @@ static int become_command(void *context)
     close_descriptors_from(3);
     /* Its group is never a terminal's foreground. */
     signal(SIGTTOU, SIG_IGN);
-    sigprocmask(SIG_SETMASK, &no_signals, NULL);
+    sigprocmask(SIG_SETMASK, &no_signals, nullptr);
     execv(command->words[0], command->words);
     command->error = errno;
     return 127;
@@ -110,7 +110,7 @@ static pid_t start(struct command command)
     pid_t pid = process_spawn(-1, become_command, &command);
     if (!command.error)
         return pid;
-    waitpid(pid, NULL, 0);
+    waitpid(pid, nullptr, 0);
     return -command.error;
 }
 

@@ -66,7 +66,7 @@ static struct hearing hear(const struct link_reader *reader, struct input stream
 
 static struct buffer drain(struct link *relay, int fd)
 {
-    struct buffer sent = { 0 };
+    struct buffer sent = {};
     for (ssize_t got; (got = read(fd, buffer_reserve(&sent, 4096), 4096)) > 0; run_until_idle())
         sent.size += got;
     REQUIRE(!link_backlog(relay));
@@ -96,20 +96,20 @@ void try_input(struct input input)
     /* However the stream is cut, the same is heard. */
     int pair[2];
     open_socket_pair(pair);
-    struct link *relay = link_new(shared_loop(), pair[0], &reader, NULL);
+    struct link *relay = link_new(shared_loop(), pair[0], &reader, nullptr);
     link_encrypt(relay, key, true);
     struct hearing whole = hear(&reader, input, input.size, false, relay);
     struct buffer sealed = drain(relay, pair[1]);
-    struct hearing cut = hear(&reader, input, step, false, NULL);
+    struct hearing cut = hear(&reader, input, step, false, nullptr);
     REQUIRE(same_bytes(&whole.heard, &cut.heard) && whole.error == cut.error);
 
     /* Encrypted, it all arrives. With one bit changed, only what came before does. A message may grow when packed. */
     reader.max_frame *= 4;
-    struct hearing opened = hear(&reader, (struct input){ sealed.data, sealed.size }, step, true, NULL);
+    struct hearing opened = hear(&reader, (struct input){ sealed.data, sealed.size }, step, true, nullptr);
     REQUIRE(same_bytes(&whole.heard, &opened.heard) && !opened.error);
     if (sealed.size) {
         sealed.data[flip / 8 % sealed.size] ^= 1 << flip % 8;
-        struct hearing altered = hear(&reader, (struct input){ sealed.data, sealed.size }, sealed.size, true, NULL);
+        struct hearing altered = hear(&reader, (struct input){ sealed.data, sealed.size }, sealed.size, true, nullptr);
         REQUIRE(altered.heard.size < whole.heard.size);
         REQUIRE(same_bytes(&altered.heard, &(struct buffer){ .data = whole.heard.data, .size = altered.heard.size }));
         buffer_free(&altered.heard);

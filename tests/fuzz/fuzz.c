@@ -49,10 +49,10 @@ bool same_bytes(const struct buffer *a, const struct buffer *b)
 void require_text(const char *text, bool may_have_lines)
 {
     static locale_t utf8;
-    utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
     REQUIRE(utf8);
     locale_t before = uselocale(utf8);
-    size_t count = mbstowcs(NULL, text, 0);
+    size_t count = mbstowcs(nullptr, text, 0);
     REQUIRE(count != (size_t)-1);
     AUTO_FREE wchar_t *codes = xcalloc(count + 1, sizeof *codes);
     mbstowcs(codes, text, count);

@@ -12,7 +12,7 @@
 #define ORIGINAL(name) __real_##name
 
 #define REQUIRE(condition) ((condition) ? (void)0 : violated(#condition, __FILE__, __LINE__))
-void violated(const char *condition, const char *file, int line) __attribute__((noreturn));
+[[noreturn]] void violated(const char *condition, const char *file, int line);
 
 struct input {
     const uint8_t *data;

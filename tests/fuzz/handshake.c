@@ -30,7 +30,7 @@ const char *STAND_IN(own_host)(void)
     return OWN_HOST;
 }
 
-const char *STAND_IN(boots_current)(UNUSED const struct boots *boots)
+const char *STAND_IN(boots_current)(const struct boots *)
 {
     return "boot";
 }
@@ -71,7 +71,7 @@ munge_err_t STAND_IN(munge_decode)(const char *text, munge_ctx_t munge, void **p
 
 static void admit(bool to_launch)
 {
-    AUTO_MESSAGE Ticket *ticket = ticket__unpack(NULL, ticket_bytes.size, ticket_bytes.data);
+    AUTO_MESSAGE Ticket *ticket = ticket__unpack(nullptr, ticket_bytes.size, ticket_bytes.data);
     REQUIRE(++admissions == 1 && ticket && ticket->key.len == LINK_KEY_SIZE);
     REQUIRE(ticket->nonce.len == HANDSHAKE_NONCE_SIZE && !memcmp(ticket->nonce.data, NOT_RANDOM, ticket->nonce.len));
     AUTO_FREE char *address = handshake_address(callers_end, false);
@@ -81,26 +81,25 @@ static void admit(bool to_launch)
     REQUIRE(to_launch ? ticket->enter && ticket->enter->key : !ticket->enter);
 }
 
-void STAND_IN(launch_start)(UNUSED struct daemon *daemon, UNUSED const Ticket *ticket, UNUSED uid_t uid,
-                            UNUSED gid_t gid, UNUSED int connection, void (*done)(void *, const Refusal *),
+void STAND_IN(launch_start)(struct daemon *, const Ticket *, uid_t, gid_t, int, void (*done)(void *, const Refusal *),
                             void *context)
 {
     admit(true);
-    done(context, NULL);
+    done(context, nullptr);
 }
 
-void STAND_IN(client_add)(UNUSED struct daemon *daemon, struct link *link, UNUSED uid_t uid, UNUSED pid_t pid)
+void STAND_IN(client_add)(struct daemon *, struct link *link, uid_t, pid_t)
 {
     admit(false);
     link_free(link);
 }
 
-bool STAND_IN(jobs_expected)(UNUSED const struct jobs *jobs)
+bool STAND_IN(jobs_expected)(const struct jobs *)
 {
     return false;
 }
 
-void STAND_IN(journal_print)(UNUSED int priority, UNUSED const char *format, ...)
+void STAND_IN(journal_print)(int, const char *, ...)
 {
 }
 
@@ -123,28 +122,27 @@ static void call_the_daemon(struct input input)
     uint8_t said[2 * HANDSHAKE_MAX_FRAME], proof[HANDSHAKE_PROOF_SIZE];
     ssize_t size = read(callers_end, said, sizeof said);
     REQUIRE(size > 0 && send(callers_end, "", 0, MSG_NOSIGNAL) < 0);
-    AUTO_MESSAGE Ticket *ticket = ticket__unpack(NULL, ticket_bytes.size, ticket_bytes.data);
+    AUTO_MESSAGE Ticket *ticket = ticket__unpack(nullptr, ticket_bytes.size, ticket_bytes.data);
     if (ticket && ticket->key.len == LINK_KEY_SIZE) {
         handshake_proof(ticket->key.data, (const uint8_t *)NOT_RANDOM, proof);
-        REQUIRE((memmem(said, size, proof, sizeof proof) != NULL) == admissions);
+        REQUIRE((memmem(said, size, proof, sizeof proof) != nullptr) == admissions);
     }
     close(callers_end);
 }
 
 int ORIGINAL(getaddrinfo)(const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **found);
 
-int STAND_IN(getaddrinfo)(UNUSED const char *host, const char *port, const struct addrinfo *hints,
-                          struct addrinfo **found)
+int STAND_IN(getaddrinfo)(const char *, const char *port, const struct addrinfo *hints, struct addrinfo **found)
 {
     return ORIGINAL(getaddrinfo)("127.0.0.1", port, hints, found);
 }
 
-int STAND_IN(socket)(UNUSED int family, UNUSED int type, UNUSED int protocol)
+int STAND_IN(socket)(int, int, int)
 {
     return take_fd(&callers_end);
 }
 
-int STAND_IN(connect)(UNUSED int fd, UNUSED const struct sockaddr *address, UNUSED socklen_t size)
+int STAND_IN(connect)(int, const struct sockaddr *, socklen_t)
 {
     return 0;
 }
@@ -156,18 +154,18 @@ munge_err_t STAND_IN(munge_encode)(char **text, munge_ctx_t munge, const void *p
     uid_t reader = MUNGE_UID_ANY;
     munge_ctx_get(munge, MUNGE_OPT_UID_RESTRICTION, &reader);
     REQUIRE(reader == 0 || reader == geteuid());
-    AUTO_MESSAGE Ticket *ticket = ticket__unpack(NULL, size, payload);
+    AUTO_MESSAGE Ticket *ticket = ticket__unpack(nullptr, size, payload);
     REQUIRE(ticket->nonce.len == HANDSHAKE_NONCE_SIZE);
     handshake_proof(ticket->key.data, ticket->nonce.data, due_proof);
     *text = xstrdup("MUNGE");
     return EMUNGE_SUCCESS;
 }
 
-static void on_dialled(UNUSED void *context, struct link *link, UNUSED const char *boot_id, const Refusal *refusal)
+static void on_dialled(void *, struct link *link, const char *, const Refusal *refusal)
 {
     REQUIRE(!link != !refusal);
     answers++;
-    links += link != NULL;
+    links += link != nullptr;
     link_free(link);
 }
 
@@ -179,7 +177,7 @@ static void answer_the_caller(struct input input)
     answers = links = 0;
     memset(due_proof, 0, sizeof due_proof);
     Network network = NETWORK__INIT;
-    dial_start(shared_loop(), &network, OWN_HOST, NULL, on_dialled, NULL);
+    dial_start(shared_loop(), &network, OWN_HOST, nullptr, on_dialled, nullptr);
     for (struct input rest = input; rest.size;) {
         struct input piece = take_until(&rest, PAUSE);
         feed(pair[1], piece, piece.size);
@@ -188,7 +186,7 @@ static void answer_the_caller(struct input input)
     run_until_idle();
     REQUIRE(answers == 1);
     /* A pause may fall within the proof. */
-    struct buffer sent = { 0 };
+    struct buffer sent = {};
     buffer_reserve(&sent, 1);
     while (input.size) {
         struct input piece = take_until(&input, PAUSE);

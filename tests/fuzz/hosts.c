@@ -12,7 +12,7 @@ static int compare_names(const void *a, const void *b)
 /* Folding and expanding again gives each name once. */
 static void check_range(const char *text)
 {
-    struct hostlist list = { 0 }, again = { 0 };
+    struct hostlist list = {}, again = {};
     AUTO_FREE char *complaint = hostlist_expand(&list, text);
     REQUIRE(list.count <= MAX_HOSTS);
     if (complaint) {
@@ -36,8 +36,8 @@ static void check_range(const char *text)
 static struct buffer place(char *option, char *value, struct input file)
 {
     struct plan plan;
-    struct buffer packed = { 0 };
-    if (try_plan(plan_make, &plan, (char *[]){ "hydrun", option, value, "true", NULL }, file))
+    struct buffer packed = {};
+    if (try_plan(plan_make, &plan, (char *[]){ "hydrun", option, value, "true", nullptr }, file))
         message_pack(&plan.launch, &packed);
     return packed;
 }
@@ -45,7 +45,7 @@ static struct buffer place(char *option, char *value, struct input file)
 /* The file as Windows would save it gives the same run. */
 static void check_file(struct input file)
 {
-    struct buffer plain = place("-f", "hosts", file), saved = { 0 };
+    struct buffer plain = place("-f", "hosts", file), saved = {};
     if (plain.size && plain.size < 4096 && *file.data < 0x80 && !memchr(file.data, '\r', file.size)) {
         buffer_append(&saved, "\xef\xbb\xbf", 3);
         while (file.size) {
@@ -64,7 +64,7 @@ static void check_file(struct input file)
 void try_input(struct input input)
 {
     char **outer = environ;
-    environ = (char *[]){ NULL };
+    environ = (char *[]){ nullptr };
     uint8_t form = take_byte(&input);
     AUTO_FREE char *text = as_text(input);
     if (form == 'r') {

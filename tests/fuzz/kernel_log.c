@@ -38,8 +38,8 @@ static void check_command(const char *line)
                                         " invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0, oom_score_adj=0" };
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         AUTO_FREE char *forged = xasprintf("%.*s%s", MAX_COMMAND, line, ends[i]);
-        struct oom_preamble preamble = { 0 };
-        REQUIRE(!parse_hardware_line(forged) && !parse_oom_line(forged, &preamble, &(uint32_t){ 0 }));
+        struct oom_preamble preamble = {};
+        REQUIRE(!parse_hardware_line(forged) && !parse_oom_line(forged, &preamble, &(uint32_t){}));
         REQUIRE(!preamble.pid && !preamble.node_wide);
     }
 }

@@ -8,11 +8,11 @@
 void try_input(struct input input)
 {
     AUTO_FREE char *text = as_text(take_until(&input, "\f"));
-    AUTO_FREE char **words = NULL;
+    AUTO_FREE char **words = nullptr;
     size_t count = 0, program = 0;
     for (char *rest = text, *word; (word = strsep(&rest, "\n"));)
         APPEND(words, count, word);
-    APPEND(words, count, NULL);
+    APPEND(words, count, nullptr);
     while (words[program + 1] && strchr(words[program], '='))
         program++;
     AUTO_FREE char **variables = xcalloc(program + 1, sizeof *variables);

@@ -18,25 +18,24 @@ const char *__asan_default_options(void)
     return "detect_leaks=0:malloc_context_size=0";
 }
 
-int STAND_IN(read_file)(UNUSED int directory_fd, UNUSED const char *path, UNUSED size_t limit, struct buffer *content)
+int STAND_IN(read_file)(int, const char *, size_t, struct buffer *content)
 {
     buffer_append(content, file_content.data, file_content.size);
     *buffer_reserve(content, 1) = '\0';
     return 0;
 }
 
-int STAND_IN(getaddrinfo)(UNUSED const char *host, UNUSED const char *port, UNUSED const struct addrinfo *hints,
-                          UNUSED struct addrinfo **found)
+int STAND_IN(getaddrinfo)(const char *, const char *, const struct addrinfo *, struct addrinfo **)
 {
     return EAI_NONAME;
 }
 
-struct passwd *STAND_IN(getpwnam)(UNUSED const char *name)
+struct passwd *STAND_IN(getpwnam)(const char *)
 {
-    return NULL;
+    return nullptr;
 }
 
-void ORIGINAL(exit)(int status) __attribute__((noreturn));
+[[noreturn]] void ORIGINAL(exit)(int status);
 
 void STAND_IN(exit)(int status)
 {
@@ -45,9 +44,9 @@ void STAND_IN(exit)(int status)
     ORIGINAL(exit)(status);
 }
 
-char **STAND_IN(preview_bindings)(UNUSED const Launch *launch)
+char **STAND_IN(preview_bindings)(const Launch *)
 {
-    return NULL;
+    return nullptr;
 }
 
 void ORIGINAL(show_ranks)(const Launch *launch), ORIGINAL(show_rank_map)(const Launch *launch);
@@ -77,7 +76,7 @@ static void check_node(const Launch *launch, const Node *node, uint64_t *ranks, 
     }
     REQUIRE(count <= MAX_RANKS_PER_NODE && (count || !node->index));
     *ranks += count;
-    AUTO_FREE uint32_t *numbers = launch->size <= SMALL ? node_ranks(node, &count) : NULL;
+    AUTO_FREE uint32_t *numbers = launch->size <= SMALL ? node_ranks(node, &count) : nullptr;
     for (size_t i = 0; numbers && i < count; i++) {
         REQUIRE(!taken[numbers[i]] && node_has_rank(node, numbers[i]));
         taken[numbers[i]] = true;

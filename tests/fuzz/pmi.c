@@ -22,7 +22,7 @@ static void note(void *context, const char *event, size_t local)
     buffer_append(&((struct conversation *)context)->told, &local, sizeof local);
 }
 
-static void on_initialised(void *context, size_t local, UNUSED ino_t socket)
+static void on_initialised(void *context, size_t local, ino_t)
 {
     note(context, "init", local);
 }
@@ -32,7 +32,7 @@ static void on_progress(void *context, size_t local)
     note(context, "progress", local);
 }
 
-static void on_aborted(void *context, size_t local, UNUSED int code, const char *message)
+static void on_aborted(void *context, size_t local, int, const char *message)
 {
     note(context, message, local);
 }
@@ -69,7 +69,7 @@ static void on_ask(void *context, Ask *ask)
         count_words(ask->spawn->parts[i]->arguments.data, ask->spawn->parts[i]->arguments.len);
 }
 
-static void on_lacks_mapping(UNUSED void *context)
+static void on_lacks_mapping(void *)
 {
 }
 
@@ -82,7 +82,7 @@ static void take_replies(struct pmi_session *session)
         size_t size;
         if (*output->data == ' ') {
             AUTO_FREE char *header = strndup((char *)output->data, MIN(output->size, 6));
-            size = 6 + strtoul(header, NULL, 10);
+            size = 6 + strtoul(header, nullptr, 10);
             REQUIRE(size <= output->size && !memcmp(output->data + 6, "cmd=", 4) && output->data[size - 1] == ';');
         } else {
             const uint8_t *end = memchr(output->data, '\n', output->size);
@@ -106,7 +106,7 @@ static void say(struct pmi_session *session, struct input text, size_t step)
 static void open_session(struct conversation *conversation, size_t index, const char *greeting)
 {
     struct pmi_session *session = &conversation->sessions[index];
-    pmi_session_open(session, &conversation->node, index ? NULL : conversation->node.ranks);
+    pmi_session_open(session, &conversation->node, index ? nullptr : conversation->node.ranks);
     say(session, (struct input){ (const uint8_t *)greeting, strlen(greeting) }, strlen(greeting));
 }
 

@@ -5,7 +5,7 @@
 
 void try_input(struct input input)
 {
-    struct buffer framed = { 0 };
+    struct buffer framed = {};
     buffer_reserve(&framed, 1);
     while (input.size) {
         for (struct input turn = take_until(&input, "\f"); turn.size;) {

@@ -36,7 +36,7 @@ static void check_rendering(const Verdict *verdict)
 
     AUTO_FREE char *json = verdict_json(verdict);
     require_text(json, false);
-    json_t *record = json_loads(json, JSON_REJECT_DUPLICATES, NULL);
+    json_t *record = json_loads(json, JSON_REJECT_DUPLICATES, nullptr);
     REQUIRE(json_is_string(json_object_get(json_object_get(record, "cause"), "message")));
     check_json(record, "");
     json_decref(record);
@@ -61,7 +61,7 @@ static void check_record(RunRecord *record)
     findings.watched = record->custody == CUSTODY__WATCHED;
     findings.launcher_gone = !findings.watched;
     findings.nodes = &record->report;
-    findings.n_nodes = record->report != NULL;
+    findings.n_nodes = record->report != nullptr;
     check_judge(&findings);
 }
 
@@ -73,7 +73,7 @@ static const ProtobufCMessageDescriptor *type_named(uint8_t letter)
 void try_input(struct input input)
 {
     const ProtobufCMessageDescriptor *type = type_named(take_byte(&input));
-    AUTO_MESSAGE void *message = message_unpack(type, NULL, input.data, input.size);
+    AUTO_MESSAGE void *message = message_unpack(type, nullptr, input.data, input.size);
     if (message && type == &findings__descriptor)
         check_judge(message);
     else if (message)

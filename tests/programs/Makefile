@@ -1,6 +1,6 @@
 # Builds the test programs into OUT, and the MPI ones into OUT/NAME for each library. Run by tests/rig/prepare.
 
-CFLAGS = -std=gnu11 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror
+CFLAGS = -std=gnu23 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror
 PLAIN_PROGRAMS = fail-calls floor foreground node-shell pmi-exchange pmi-flood pmi-hold pmi-say pmi-talk \
     $(if $(shell pkg-config --libs "pmix >= 4.2" 2>/dev/null),pmix-fence)
 MPI_PROGRAMS = allreduce dynamic fault

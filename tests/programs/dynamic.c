@@ -60,7 +60,7 @@ static void spawn_once(char *const *words)
     int counts[MAX_PARTS], parts = 0;
     MPI_Info infos[MAX_PARTS];
     for (; *words && parts < MAX_PARTS; parts++) {
-        counts[parts] = (int)strtol(*words++, NULL, 10);
+        counts[parts] = (int)strtol(*words++, nullptr, 10);
         MPI_Info_create(&infos[parts]);
         for (const char *value; *words && (value = strchr(*words, '=')); words++) {
             char *key = strndup(*words, value - *words);
@@ -74,7 +74,7 @@ static void spawn_once(char *const *words)
         while (words[length] && strcmp(words[length], "+") != 0)
             length++;
         arguments[parts] = memcpy(calloc(length + 1, sizeof *words), words, length * sizeof *words);
-        words += length + (words[length] != NULL);
+        words += length + (words[length] != nullptr);
     }
     MPI_Comm children;
     int result = MPI_Comm_spawn_multiple(parts, programs, arguments, counts, infos, 0, MPI_COMM_WORLD, &children,
@@ -92,7 +92,7 @@ static void spawn_once(char *const *words)
 static void spawn(char **words)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    for (long times = strtol(getenv("SPAWN_TIMES") ?: "1", NULL, 10); times--;)
+    for (long times = strtol(getenv("SPAWN_TIMES") ?: "1", nullptr, 10); times--;)
         spawn_once(words);
 }
 
@@ -109,20 +109,18 @@ static void describe(char **words)
 static void last_aborts(char **words)
 {
     if (rank_in(MPI_COMM_WORLD) == size_of(MPI_COMM_WORLD) - 1)
-        MPI_Abort(MPI_COMM_WORLD, (int)strtol(words[0], NULL, 10));
+        MPI_Abort(MPI_COMM_WORLD, (int)strtol(words[0], nullptr, 10));
 }
 
-static void idle(char **words)
+static void idle(char **)
 {
-    (void)words;
     printf("rank %d pid %d host %s\n", rank_in(MPI_COMM_WORLD), getpid(), host());
     for (;;)
         pause();
 }
 
-static void universe(char **words)
+static void universe(char **)
 {
-    (void)words;
     if (rank_in(MPI_COMM_WORLD) == 0)
         printf("universe %d\n", attribute(MPI_UNIVERSE_SIZE));
 }

@@ -11,7 +11,6 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <spawn.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,7 +23,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { OWN_FAILURE = 99 };
+constexpr int OWN_FAILURE = 99;
 
 struct rule {
     char program[16], sort[16];
@@ -33,10 +32,7 @@ struct rule {
     char failed[64]; /* the first that did */
 };
 
-#define CALL(name, sort, error)                                                                                        \
-    {                                                                                                                  \
-        SYS_##name, #name, sort, error                                                                                 \
-    }
+#define CALL(name, sort, error) { SYS_##name, #name, sort, error }
 #define MAKES_DESCRIPTOR(name) CALL(name, "descriptors", EMFILE)
 
 static const struct call {
@@ -98,10 +94,10 @@ static void *run_command(void *argument)
 
     pid_t pid;
     int status;
-    if ((errno = posix_spawnp(&pid, words[0], NULL, NULL, words, environ)) || waitpid(pid, &status, 0) < 0)
+    if ((errno = posix_spawnp(&pid, words[0], nullptr, nullptr, words, environ)) || waitpid(pid, &status, 0) < 0)
         err(OWN_FAILURE, "%s", words[0]);
     exit_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    return NULL;
+    return nullptr;
 }
 
 static bool is_named(pid_t pid, const char *program)
@@ -145,22 +141,22 @@ int main(int argc, char **argv)
     if (argc < 3)
         errx(OWN_FAILURE, "usage: fail-calls RULE COMMAND...");
     struct rule *rule =
-        mmap(NULL, sizeof *rule, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR | O_CLOEXEC), 0);
+        mmap(nullptr, sizeof *rule, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR | O_CLOEXEC), 0);
     pthread_t thread;
     if (rule == MAP_FAILED || sem_init(&listening, 0, 0) < 0 ||
-        (errno = pthread_create(&thread, NULL, run_command, argv + 2)))
+        (errno = pthread_create(&thread, nullptr, run_command, argv + 2)))
         err(OWN_FAILURE, "%s", argv[1]);
     sem_wait(&listening);
 
     /* It hangs up when the last process under the filter has gone. */
     for (struct pollfd events = { listener, POLLIN, 0 }; poll(&events, 1, -1) < 0 || !(events.revents & POLLHUP);) {
-        struct seccomp_notif request = { 0 };
+        struct seccomp_notif request = {};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
             continue;
         struct seccomp_notif_resp response = { .id = request.id, .error = -error_for(rule, &request) };
         response.flags = response.error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
     }
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     return exit_status;
 }

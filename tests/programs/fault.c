@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,9 +29,8 @@ static void segfault(int address)
     *(volatile char *)(size_t)address = 1;
 }
 
-static void call_abort(int unused)
+static void call_abort(int)
 {
-    (void)unused;
     abort();
 }
 
@@ -46,17 +44,16 @@ static void send_to(int rank)
     MPI_Send(&rank, 1, MPI_INT, rank, 0, MPI_COMM_WORLD);
 }
 
-static void spin(int unused)
+static void spin(int)
 {
-    (void)unused;
-    for (volatile unsigned turns = 0;; turns++)
+    for (volatile bool forever = true; forever;)
         continue;
 }
 
 static void fill_memory(int mebibytes)
 {
     for (int i = 0; i < mebibytes; i++) {
-        void *block = mmap(NULL, MEBIBYTE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *block = mmap(nullptr, MEBIBYTE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (block == MAP_FAILED)
             err(USAGE_STATUS, "mmap");
         memset(block, 1, MEBIBYTE);
@@ -96,14 +93,12 @@ static void write_past_limit(int mebibytes)
     err(USAGE_STATUS, "fault.out");
 }
 
-static void on_release(int number)
+static void on_release(int)
 {
-    (void)number;
 }
 
-static void wait_for_signal(int unused)
+static void wait_for_signal(int)
 {
-    (void)unused;
     sigset_t release, others;
     sigemptyset(&release);
     sigaddset(&release, SIGUSR1);
@@ -135,28 +130,27 @@ static void abort_when_dumping(int culprit_pid)
     MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-static void work_on(int culprit_pid)
+static void work_on(int)
 {
-    (void)culprit_pid;
     sleep(SECONDS_OF_WORK);
     puts("results written");
 }
 
 static const struct fault faults[] = {
-    { "segv", IN_MPI, segfault, NULL, BAD_ADDRESS },                    /* the address */
-    { "abort", IN_MPI, call_abort, NULL, 0 },                           /* none */
-    { "exit", IN_MPI, exit, NULL, 3 },                                  /* the status */
-    { "mpi-abort", IN_MPI, call_mpi_abort, NULL, 7 },                   /* the code */
-    { "bad-rank", IN_MPI, send_to, NULL, 1000 },                        /* the rank that it sends to */
-    { "no-finalize", IN_MPI, exit, NULL, 0 },                           /* the status */
-    { "exit-before-init", BEFORE_INIT, exit, NULL, 0 },                 /* the status */
+    { "segv", IN_MPI, segfault, nullptr, BAD_ADDRESS },                 /* the address */
+    { "abort", IN_MPI, call_abort, nullptr, 0 },                        /* none */
+    { "exit", IN_MPI, exit, nullptr, 3 },                               /* the status */
+    { "mpi-abort", IN_MPI, call_mpi_abort, nullptr, 7 },                /* the code */
+    { "bad-rank", IN_MPI, send_to, nullptr, 1000 },                     /* the rank that it sends to */
+    { "no-finalize", IN_MPI, exit, nullptr, 0 },                        /* the status */
+    { "exit-before-init", BEFORE_INIT, exit, nullptr, 0 },              /* the status */
     { "quick-exit-after-finalize", AFTER_FINALIZE, _exit, work_on, 0 }, /* the status; no exit handlers run */
     { "exit-after-finalize", AFTER_FINALIZE, exit, work_on, 2 },        /* the status */
     { "slow-core", IN_MPI, dump_large_core, abort_when_dumping, 64 },   /* MiB in the core */
-    { "spin", IN_MPI, spin, NULL, 0 },                                  /* none; set a CPU limit outside */
-    { "file-size", IN_MPI, write_past_limit, NULL, 1 },                 /* the limit in MiB; writes ./fault.out */
-    { "allocate", IN_MPI, allocate_until_killed, NULL, 2048 },          /* the MiB at which to give up */
-    { "wait", IN_MPI, wait_for_signal, NULL, 0 },                       /* none; SIGUSR1 lets the run succeed */
+    { "spin", IN_MPI, spin, nullptr, 0 },                               /* none; set a CPU limit outside */
+    { "file-size", IN_MPI, write_past_limit, nullptr, 1 },              /* the limit in MiB; writes ./fault.out */
+    { "allocate", IN_MPI, allocate_until_killed, nullptr, 2048 },       /* the MiB at which to give up */
+    { "wait", IN_MPI, wait_for_signal, nullptr, 0 },                    /* none; SIGUSR1 lets the run succeed */
 };
 
 static const struct fault *find_fault(const char *name)
@@ -169,7 +163,7 @@ static const struct fault *find_fault(const char *name)
 
 static int to_int(const char *text)
 {
-    return (int)strtol(text, NULL, 0);
+    return (int)strtol(text, nullptr, 0);
 }
 
 static void introduce(int rank)

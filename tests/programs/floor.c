@@ -11,8 +11,8 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         errx(2, "usage: floor N PROGRAM [ARGUMENT...]");
-    for (long left = strtol(argv[1], NULL, 10); left > 0; left--) {
-        errno = posix_spawnp(NULL, argv[2], NULL, NULL, argv + 2, environ);
+    for (long left = strtol(argv[1], nullptr, 10); left > 0; left--) {
+        errno = posix_spawnp(nullptr, argv[2], nullptr, nullptr, argv + 2, environ);
         if (errno != 0)
             err(127, "%s", argv[2]);
     }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SSH_FAILURE = 255 };
+constexpr int SSH_FAILURE = 255;
 
 static void enter(const char *cluster, const char *node)
 {
@@ -48,6 +48,6 @@ int main(int argc, char **argv)
         errx(SSH_FAILURE, "usage, within `cluster exec`: node-shell NODE WORD...");
 
     enter(cluster, argv[node]);
-    execl("/bin/sh", "sh", "-c", join(argv + node + 1), (char *)NULL);
+    execl("/bin/sh", "sh", "-c", join(argv + node + 1), (char *)nullptr);
     err(SSH_FAILURE, "/bin/sh");
 }

@@ -18,7 +18,7 @@ static const char *variable(const char *name)
 
 static int to_int(const char *text)
 {
-    return (int)strtol(text, NULL, 10);
+    return (int)strtol(text, nullptr, 10);
 }
 
 static const char *read_reply(struct pmi_client *client)

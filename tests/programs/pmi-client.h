@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { PMI_LINE_MAX = 8192 };
+constexpr int PMI_LINE_MAX = 8192;
 
 struct pmi_client {
     int fd;
@@ -17,7 +17,7 @@ struct pmi_client {
 void pmi_connect(struct pmi_client *client);
 
 /* Sends one line, and returns the reply without its newline. */
-__attribute__((format(printf, 2, 3))) const char *pmi_call(struct pmi_client *client, const char *format, ...);
+[[gnu::format(printf, 2, 3)]] const char *pmi_call(struct pmi_client *client, const char *format, ...);
 
 /* The last reply must begin with this. */
 void pmi_expect(const struct pmi_client *client, const char *start);

@@ -23,7 +23,7 @@ int main(int argc, char **argv)
         errx(2, "usage: pmi-exchange COUNT|all");
     struct pmi_client client;
     pmi_connect(&client);
-    long count = strcmp(argv[1], "all") == 0 ? client.size : strtol(argv[1], NULL, 10);
+    long count = strcmp(argv[1], "all") == 0 ? client.size : strtol(argv[1], nullptr, 10);
 
     pmi_call(&client, "cmd=init pmi_version=1 pmi_subversion=1");
     pmi_expect(&client, "cmd=response_to_init");

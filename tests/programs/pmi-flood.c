@@ -20,7 +20,7 @@ int main(int argc, char **argv)
 {
     if (argc != 2)
         errx(2, "usage: pmi-flood COUNT");
-    long count = strtol(argv[1], NULL, 10);
+    long count = strtol(argv[1], nullptr, 10);
     struct pmi_client client;
     pmi_connect(&client);
     pmi_call(&client, "cmd=init pmi_version=1 pmi_subversion=1");

@@ -16,7 +16,7 @@ int main(int argc, char **argv)
 {
     if (argc != 2)
         errx(2, "usage: pmi-talk LINES");
-    long lines = strtol(argv[1], NULL, 10);
+    long lines = strtol(argv[1], nullptr, 10);
     struct pmi_client client;
     pmi_connect(&client);
     talk(&client, 0, lines);

@@ -15,9 +15,10 @@ static void fence(bool pair, int seconds)
     pmix_proc_t members[] = { self, self };
     members[0].rank = 0;
     members[1].rank = 1;
-    pmix_info_t timeout = { 0 };
+    pmix_info_t timeout = {};
     PMIx_Info_load(&timeout, PMIX_TIMEOUT, &seconds, PMIX_INT);
-    pmix_status_t status = PMIx_Fence(pair ? members : NULL, pair ? 2 : 0, seconds ? &timeout : NULL, seconds > 0);
+    pmix_status_t status =
+        PMIx_Fence(pair ? members : nullptr, pair ? 2 : 0, seconds ? &timeout : nullptr, seconds > 0);
     printf("%u %s\n", self.rank, status == PMIX_ERR_TIMEOUT ? "timed out" : PMIx_Error_string(status));
 }
 
@@ -29,7 +30,7 @@ static void await(const char *file)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 || PMIx_Init(&self, NULL, 0) != PMIX_SUCCESS)
+    if (argc != 2 || PMIx_Init(&self, nullptr, 0) != PMIX_SUCCESS)
         errx(2, "usage: hydrun pmix-fence all|pair|late");
     bool pair = strcmp(argv[1], "pair") == 0;
     if (self.rank == 0) {
@@ -41,5 +42,5 @@ int main(int argc, char **argv)
         fence(pair, 600);
     close(creat("passed", 0600));
     fence(false, 0);
-    return PMIx_Finalize(NULL, 0) != PMIX_SUCCESS;
+    return PMIx_Finalize(nullptr, 0) != PMIX_SUCCESS;
 }

@@ -30,7 +30,7 @@ int __interceptor_pthread_sigmask(int how, const sigset_t *set, sigset_t *before
 static const sigset_t *but_faults(const sigset_t *set, sigset_t *copy)
 {
     if (!set)
-        return NULL;
+        return nullptr;
     *copy = *set;
     sigdelset(copy, SIGBUS);
     sigdelset(copy, SIGFPE);
@@ -41,10 +41,10 @@ static const sigset_t *but_faults(const sigset_t *set, sigset_t *copy)
 
 int sigprocmask(int how, const sigset_t *set, sigset_t *oset)
 {
-    return __interceptor_sigprocmask(how, but_faults(set, &(sigset_t){ 0 }), oset);
+    return __interceptor_sigprocmask(how, but_faults(set, &(sigset_t){}), oset);
 }
 
 int pthread_sigmask(int how, const sigset_t *newmask, sigset_t *oldmask)
 {
-    return __interceptor_pthread_sigmask(how, but_faults(newmask, &(sigset_t){ 0 }), oldmask);
+    return __interceptor_pthread_sigmask(how, but_faults(newmask, &(sigset_t){}), oldmask);
 }

@@ -20,7 +20,7 @@
 #include <cmocka.h>
 
 /* ASan would move the frame to the heap, which a waiting rank does not write. */
-#define KEEP_FRAME __attribute__((noinline, no_sanitize_address))
+#define KEEP_FRAME [[gnu::noinline, gnu::no_sanitize_address]]
 #define PATIENCE (60 * SECOND)
 
 static pid_t rank;
@@ -29,15 +29,15 @@ static volatile struct {
     bool started;
     uint64_t messages[16];
     unsigned signals, interruptions;
-} * shared;
+} *shared;
 
-static KEEP_FRAME void compute(int steps)
+KEEP_FRAME static void compute(int steps)
 {
     for (volatile int i = 0; i < steps; i++)
         continue;
 }
 
-static KEEP_FRAME bool MPIDI_progress(void)
+KEEP_FRAME static bool MPIDI_progress(void)
 {
     volatile char frame[1024];
     frame[0] = 0;
@@ -45,22 +45,22 @@ static KEEP_FRAME bool MPIDI_progress(void)
     return arrived || frame[0];
 }
 
-static KEEP_FRAME void MPI_Recv(void)
+KEEP_FRAME static void MPI_Recv(void)
 {
     while (!MPIDI_progress())
         continue;
 }
 
-static KEEP_FRAME void MPI_File_write(void)
+KEEP_FRAME static void MPI_File_write(void)
 {
     while (!MPIDI_progress())
         compute(1);
 }
 
-static KEEP_FRAME void MPI_Finalize(void)
+KEEP_FRAME static void MPI_Finalize(void)
 {
     while (!arrived)
-        poll(NULL, 0, -1);
+        poll(nullptr, 0, -1);
 }
 
 static void polls_between_sleeps(void)
@@ -69,11 +69,11 @@ static void polls_between_sleeps(void)
         usleep(1000);
 }
 
-static void *computes_on_a_thread(UNUSED void *argument)
+static void *computes_on_a_thread(void *)
 {
     for (;;)
         compute(1000);
-    return NULL;
+    return nullptr;
 }
 
 static void computes_between_polls(void)
@@ -85,7 +85,7 @@ static void computes_between_polls(void)
 static void waits_beside_a_worker(void)
 {
     pthread_t thread;
-    pthread_create(&thread, NULL, computes_on_a_thread, NULL);
+    pthread_create(&thread, nullptr, computes_on_a_thread, nullptr);
     MPI_Recv();
 }
 
@@ -124,18 +124,18 @@ static void writes_between_polls(void)
 static void waits_for_events(void)
 {
     for (int fd = epoll_create1(EPOLL_CLOEXEC);;)
-        if (epoll_wait(fd, &(struct epoll_event){ 0 }, 1, 1) < 0)
+        if (epoll_wait(fd, &(struct epoll_event){}, 1, 1) < 0)
             shared->interruptions++;
 }
 
-static void count_signal(UNUSED int number)
+static void count_signal(int)
 {
     shared->signals++;
 }
 
 static void start(void (*behave)(void))
 {
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    shared = mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     rank = fork();
     if (rank == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -150,10 +150,10 @@ static void start(void (*behave)(void))
         usleep(1000);
 }
 
-static int stop(UNUSED void **state)
+static int stop(void **)
 {
-    bool lived = waitpid(rank, NULL, WNOHANG) == 0;
-    return lived && kill(rank, SIGKILL) == 0 && waitpid(rank, NULL, 0) == rank ? 0 : -1;
+    bool lived = waitpid(rank, nullptr, WNOHANG) == 0;
+    return lived && kill(rank, SIGKILL) == 0 && waitpid(rank, nullptr, 0) == rank ? 0 : -1;
 }
 
 /* On a busy machine the probe may be in doubt, and is asked again. */
@@ -172,14 +172,14 @@ static void is_healthy(void **state)
     assert_int_equal(shared->interruptions, 0);
 }
 
-static void a_stopped_rank_stays_stopped(UNUSED void **state)
+static void a_stopped_rank_stays_stopped(void **)
 {
     start(MPI_Recv);
     kill(rank, SIGSTOP);
-    assert_int_equal(waitpid(rank, NULL, WUNTRACED), rank);
+    assert_int_equal(waitpid(rank, nullptr, WUNTRACED), rank);
     assert_false(waits_in_mpi(rank));
     assert_false(thread_hold(rank));
-    assert_int_equal(waitpid(rank, NULL, WNOHANG | WCONTINUED), 0);
+    assert_int_equal(waitpid(rank, nullptr, WNOHANG | WCONTINUED), 0);
 }
 
 static void hold_briefly(void)
@@ -188,9 +188,9 @@ static void hold_briefly(void)
         thread_let_go(rank);
 }
 
-static void holding_loses_no_signal(UNUSED void **state)
+static void holding_loses_no_signal(void **)
 {
-    enum { SIGNALS = 200 };
+    constexpr int SIGNALS = 200;
     start(MPI_Recv);
     for (int i = 0; i < SIGNALS; i++) {
         assert_int_equal(kill(rank, SIGRTMIN), 0);
@@ -201,7 +201,7 @@ static void holding_loses_no_signal(UNUSED void **state)
     assert_int_equal(shared->signals, SIGNALS);
 }
 
-static void holding_interrupts_no_call(UNUSED void **state)
+static void holding_interrupts_no_call(void **)
 {
     start(waits_for_events);
 #ifndef __x86_64__
@@ -212,10 +212,7 @@ static void holding_interrupts_no_call(UNUSED void **state)
     assert_int_equal(shared->interruptions, 0);
 }
 
-#define RANK(behaviour, test)                                                                                          \
-    {                                                                                                                  \
-#behaviour " " #test, test, NULL, stop, behaviour                                                              \
-    }
+#define RANK(behaviour, test) { #behaviour " " #test, test, nullptr, stop, behaviour }
 
 int main(void)
 {
@@ -238,5 +235,5 @@ int main(void)
         cmocka_unit_test_teardown(holding_loses_no_signal, stop),
         cmocka_unit_test_teardown(holding_interrupts_no_call, stop),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -29,7 +29,7 @@ static const BindRequest *request_for(const char *line, uint32_t *ranks)
 {
     static struct plan plan;
     AUTO_FREE char *command = xasprintf("%s true", line);
-    AUTO_FREE char *block = NULL;
+    AUTO_FREE char *block = nullptr;
     size_t size;
     assert_int_equal(argz_create_sep(command, ' ', &block, &size), 0);
     AUTO_FREE char **words = block_words((ProtobufCBinaryData){ size, (uint8_t *)block }, 1);
@@ -65,7 +65,7 @@ static void add_gpus(struct machine *machine, const BindRequest *request)
 
 static Bindings *map(const struct example *example, const BindRequest *request, uint32_t ranks)
 {
-    struct machine machine = { 0 };
+    struct machine machine = {};
     hwloc_topology_init(&machine.topology);
     assert_int_equal(hwloc_topology_set_synthetic(machine.topology, example->topology ?: LARGE), 0);
     assert_int_equal(hwloc_topology_load(machine.topology), 0);
@@ -75,7 +75,7 @@ static Bindings *map(const struct example *example, const BindRequest *request, 
     machine.numa_nodes = root->nodeset;
     add_gpus(&machine, request);
 
-    uint32_t runs[32] = { 0 };
+    uint32_t runs[32] = {};
     for (size_t i = 0; i < COUNT_OF(example->busy) && example->busy[i]; i++) {
         AUTO_SET hwloc_bitmap_t busy = parse_set(example->busy[i]);
         for (size_t cpu = 0; cpu < COUNT_OF(runs); cpu++)
@@ -114,7 +114,7 @@ static void check(const struct example *examples, size_t count)
     for (const struct example *example = examples; example < examples + count; example++) {
         uint32_t ranks;
         const BindRequest *request = request_for(example->line, &ranks);
-        AUTO_MESSAGE Bindings *answer = request ? map(example, request, ranks) : NULL;
+        AUTO_MESSAGE Bindings *answer = request ? map(example, request, ranks) : nullptr;
         AUTO_FREE char *result = request ? summarise(request, answer) : xstrdup("no binding");
         if (strcmp(result, example->result) != 0)
             fail_msg("%s: '%s', not '%s'", example->line, result, example->result);
@@ -122,7 +122,7 @@ static void check(const struct example *examples, size_t count)
 }
 
 #define EXAMPLES(name, ...)                                                                                            \
-    static void name(UNUSED void **state)                                                                              \
+    static void name(void **)                                                                                          \
     {                                                                                                                  \
         static const struct example examples[] = { __VA_ARGS__ };                                                      \
         check(examples, COUNT_OF(examples));                                                                           \
@@ -235,7 +235,7 @@ static char *random_cpus(unsigned *seed)
 }
 
 /* Whatever the job was given and others hold, each rank gets some of the former, to itself if there are enough. */
-static void any_cpuset_is_kept_to(UNUSED void **state)
+static void any_cpuset_is_kept_to(void **)
 {
     static const char *const lines[] = {
         "-bind-to hwthread -map-by socket",
@@ -285,7 +285,7 @@ int main(void)
     /* cmocka would look for this again after the tests have cleared the environment. */
     if (getenv("CMOCKA_MESSAGE_OUTPUT"))
         cmocka_set_message_output(CM_OUTPUT_TAP);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
     hwloc_topology_destroy(first);
     return failures;
 }

@@ -51,7 +51,7 @@ static bool admits(uid_t uid, uint32_t attempt)
     return !refusal && job;
 }
 
-static void a_job_admits_its_user_until_it_is_ending(void **state UNUSED)
+static void a_job_admits_its_user_until_it_is_ending(void **)
 {
     restart("boot");
     assert_false(admits(ALICE, 0));
@@ -64,7 +64,7 @@ static void a_job_admits_its_user_until_it_is_ending(void **state UNUSED)
     assert_false(admits(ALICE, 0));
 }
 
-static void attempt_0_means_the_latest(void **state UNUSED)
+static void attempt_0_means_the_latest(void **)
 {
     restart("boot");
     start_job(0);
@@ -74,7 +74,7 @@ static void attempt_0_means_the_latest(void **state UNUSED)
     assert_false(admits(ALICE, 2));
 }
 
-static void the_first_specific_reason_stands(void **state UNUSED)
+static void the_first_specific_reason_stands(void **)
 {
     restart("boot");
     start_job(0);
@@ -87,7 +87,7 @@ static void the_first_specific_reason_stands(void **state UNUSED)
     assert_int_equal(job->reason, JOB__REASON__WALLTIME);
 }
 
-static void a_job_outlives_a_restart_but_not_its_boot_or_lease(void **state UNUSED)
+static void a_job_outlives_a_restart_but_not_its_boot_or_lease(void **)
 {
     restart("boot");
     start_job(1);
@@ -100,7 +100,7 @@ static void a_job_outlives_a_restart_but_not_its_boot_or_lease(void **state UNUS
     assert_false(admits(ALICE, 1));
 }
 
-static void an_incomplete_or_wrong_record_is_refused(void **state UNUSED)
+static void an_incomplete_or_wrong_record_is_refused(void **)
 {
     restart("boot");
     JobEntry entry = JOB_ENTRY__INIT;
@@ -120,5 +120,5 @@ int main(void)
         SCRATCH_TEST(a_job_outlives_a_restart_but_not_its_boot_or_lease),
         SCRATCH_TEST(an_incomplete_or_wrong_record_is_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -27,7 +27,7 @@ static void save(struct records *records, uid_t uid, uint64_t run, enum outcome 
     record.uid = uid;
     record.report = &(NodeReport)NODE_REPORT__INIT;
     record.ended_us = outcome != LIVE;
-    record.verdict = outcome == LIVE ? NULL : &verdict;
+    record.verdict = outcome == LIVE ? nullptr : &verdict;
     records_save(records, &record, outcome == FAILED);
 }
 
@@ -56,9 +56,9 @@ static void add_id(void *context, RunRecord *record)
     message_free(record);
 }
 
-static void a_restart_finds_the_ended_and_the_open(void **state UNUSED)
+static void a_restart_finds_the_ended_and_the_open(void **)
 {
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, ALICE, 1, LIVE);
     settle(records_store(records));
     save(records, ALICE, 1, FAILED);
@@ -73,10 +73,10 @@ static void a_restart_finds_the_ended_and_the_open(void **state UNUSED)
     assert_true(has(records, ALICE, 2));
 }
 
-static void only_the_daemon_can_read_them(void **state UNUSED)
+static void only_the_daemon_can_read_them(void **)
 {
     struct stat status;
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, ALICE, 1, FAILED);
     settle(records_store(records));
     assert_int_equal(stat(scratch_path("runs"), &status), 0);
@@ -85,9 +85,9 @@ static void only_the_daemon_can_read_them(void **state UNUSED)
     assert_int_equal(status.st_mode & 077, 0);
 }
 
-static void a_record_torn_anywhere_costs_only_itself(void **state UNUSED)
+static void a_record_torn_anywhere_costs_only_itself(void **)
 {
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, ALICE, 1, FAILED);
     save(records, ALICE, 2, FAILED);
     settle(records_store(records));
@@ -102,9 +102,9 @@ static void a_record_torn_anywhere_costs_only_itself(void **state UNUSED)
     assert_int_equal(latest_failure(restart(records), ALICE), 1);
 }
 
-static void a_flood_costs_only_its_users_ended_records(void **state UNUSED)
+static void a_flood_costs_only_its_users_ended_records(void **)
 {
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, BOB, 1, FAILED);
     save(records, ALICE, 2, LIVE);
     for (uint64_t run = 10; run < 20; run++)
@@ -114,9 +114,9 @@ static void a_flood_costs_only_its_users_ended_records(void **state UNUSED)
     assert_false(has(records, ALICE, 17));
 }
 
-static void old_records_are_removed(void **state UNUSED)
+static void old_records_are_removed(void **)
 {
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, ALICE, 1, FAILED);
     save(records, ALICE, 2, FAILED);
     settle(records_store(records));
@@ -128,10 +128,10 @@ static void old_records_are_removed(void **state UNUSED)
     assert_true(has(records, ALICE, 2));
 }
 
-static void what_the_disk_refuses_is_served_and_written_later(void **state UNUSED)
+static void what_the_disk_refuses_is_served_and_written_later(void **)
 {
     scratch_write("runs", "", 0);
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, ALICE, 1, FAILED);
     settle(records_store(records));
     assert_int_equal(store_error(records_store(records)), ENOTDIR);
@@ -153,9 +153,9 @@ static int search(const struct records *records, uid_t asker, const char *prefix
     return state.result;
 }
 
-static void a_prefix_finds_only_what_the_asker_may_see(void **state UNUSED)
+static void a_prefix_finds_only_what_the_asker_may_see(void **)
 {
-    struct records *records = restart(NULL);
+    struct records *records = restart(nullptr);
     save(records, ALICE, 0xab10000000000001, FAILED);
     save(records, BOB, 0xab20000000000002, FAILED);
     settle(records_store(records));
@@ -194,9 +194,9 @@ static void stop_by_hand(struct boots *boots)
     boots_close(boots, false);
 }
 
-static void a_crash_is_told_from_a_shutdown(void **state UNUSED)
+static void a_crash_is_told_from_a_shutdown(void **)
 {
-    AUTO_MESSAGE Loss *crash = loss_after(NULL), *shutdown = loss_after(boots_note_shutdown),
+    AUTO_MESSAGE Loss *crash = loss_after(nullptr), *shutdown = loss_after(boots_note_shutdown),
                       *unseen = loss_after(stop_by_hand);
     assert_int_equal(crash->fate, LOSS__FATE__CRASHED);
     assert_int_equal(shutdown->fate, LOSS__FATE__REBOOTED);
@@ -216,5 +216,5 @@ int main(void)
         SCRATCH_TEST(a_prefix_finds_only_what_the_asker_may_see),
         SCRATCH_TEST(a_crash_is_told_from_a_shutdown),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -33,7 +33,7 @@ static void on_reply(void *context, void *reply)
     caller->replies++;
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     ((struct caller *)context)->closed = true;
 }
@@ -41,11 +41,11 @@ static void on_closed(void *context, UNUSED int error)
 /* With no pid, it comes from another node. */
 static void connect_as(struct caller *caller, uid_t uid, pid_t pid)
 {
-    static const struct link_reader reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, NULL, on_closed };
+    static const struct link_reader reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, nullptr, on_closed };
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), 0);
     *caller = (struct caller){ .link = link_new(loop, pair[0], &reader, caller) };
-    client_add(&hydrad, link_new(loop, pair[1], &reader, NULL), uid, pid);
+    client_add(&hydrad, link_new(loop, pair[1], &reader, nullptr), uid, pid);
 }
 
 static Reply *ask(uid_t uid, const Request *request)
@@ -109,7 +109,7 @@ static void end_shepherd(void)
 {
     kill(shepherd_pid, SIGTERM);
     link_free(shepherd.link);
-    shepherd.link = NULL;
+    shepherd.link = nullptr;
 }
 
 static int start_daemon(void **state)
@@ -129,7 +129,7 @@ static int start_daemon(void **state)
     turn_loop();
     hydrad.jobs = jobs_open(loop, scratch, boots_current(hydrad.boots));
     hydrad.records = records_open(loop, scratch, &hydrad.settings);
-    shepherd = (struct caller){ 0 };
+    shepherd = (struct caller){};
     return 0;
 }
 
@@ -142,13 +142,13 @@ static int stop_daemon(void **state)
     settle(jobs_store(hydrad.jobs));
     while (loop_run_once(loop, 0))
         continue;
-    waitpid(shepherd_pid, NULL, 0);
+    waitpid(shepherd_pid, nullptr, 0);
     message_free(shepherd.reply);
     witness_free(hydrad.witness);
     return scratch_teardown(state);
 }
 
-static void a_dead_shepherd_is_explained_to_its_owner_alone(void **state UNUSED)
+static void a_dead_shepherd_is_explained_to_its_owner_alone(void **)
 {
     enrol_shepherd();
     end_shepherd();
@@ -186,7 +186,7 @@ static void assert_last_words_recorded(void)
     assert_int_equal(reply->record->verdict->exit_status, 3);
 }
 
-static void last_words_are_heard_though_the_exit_is_seen_first(void **state UNUSED)
+static void last_words_are_heard_though_the_exit_is_seen_first(void **)
 {
     enrol_shepherd();
     speak_after_exit();
@@ -199,7 +199,7 @@ static void run_into_debt(uid_t uid)
     budget_of(uid)->charged_us = monotonic_us();
 }
 
-static void last_words_are_heard_from_a_user_in_debt_however_late(void **state UNUSED)
+static void last_words_are_heard_from_a_user_in_debt_however_late(void **)
 {
     run_into_debt(getuid());
     enrol_shepherd();
@@ -210,7 +210,7 @@ static void last_words_are_heard_from_a_user_in_debt_however_late(void **state U
     budget_of(getuid())->debt_us = 0;
 }
 
-static void a_shepherd_may_ask_again_before_it_has_an_answer(void **state UNUSED)
+static void a_shepherd_may_ask_again_before_it_has_an_answer(void **)
 {
     connect_as(&shepherd, getuid(), shepherd_pid);
     send_enrol(&shepherd);
@@ -221,7 +221,7 @@ static void a_shepherd_may_ask_again_before_it_has_an_answer(void **state UNUSED
     assert_int_equal(shepherd.reply->body_case, REPLY__BODY_TESTIMONY);
 }
 
-static void a_job_that_ends_takes_its_runs_with_it(void **state UNUSED)
+static void a_job_that_ends_takes_its_runs_with_it(void **)
 {
     message_free(tell_job(getuid(), JOB__STATE__RUNNING));
     enrol_shepherd();
@@ -235,7 +235,7 @@ static void a_job_that_ends_takes_its_runs_with_it(void **state UNUSED)
     assert_int_equal(reply->report->testimony->job->reason, JOB__REASON__WALLTIME);
 }
 
-static void only_a_users_own_local_process_can_be_a_shepherd(void **state UNUSED)
+static void only_a_users_own_local_process_can_be_a_shepherd(void **)
 {
     const struct {
         uid_t uid;
@@ -255,7 +255,7 @@ static void only_a_users_own_local_process_can_be_a_shepherd(void **state UNUSED
     }
 }
 
-static void a_request_that_swells_when_unpacked_is_not_taken(void **state UNUSED)
+static void a_request_that_swells_when_unpacked_is_not_taken(void **)
 {
     static Ending ending = ENDING__INIT, *endings[100000];
     for (size_t i = 0; i < COUNT_OF(endings); i++)
@@ -271,7 +271,7 @@ static void a_request_that_swells_when_unpacked_is_not_taken(void **state UNUSED
     assert_true(shepherd.closed);
 }
 
-static void a_burst_of_requests_cannot_hold_the_loop(void **state UNUSED)
+static void a_burst_of_requests_cannot_hold_the_loop(void **)
 {
     struct caller caller;
     connect_as(&caller, getuid(), 0);
@@ -291,7 +291,7 @@ static void a_burst_of_requests_cannot_hold_the_loop(void **state UNUSED)
     assert_int_equal(shepherd.reply->body_case, REPLY__BODY_TESTIMONY);
 }
 
-static void the_limit_on_ranks_covers_all_of_a_users_runs(void **state UNUSED)
+static void the_limit_on_ranks_covers_all_of_a_users_runs(void **)
 {
     static uint32_t ranks[MAX_RUN_RANKS];
     Enrol enrol = ENROL__INIT;
@@ -315,7 +315,7 @@ static void the_limit_on_ranks_covers_all_of_a_users_runs(void **state UNUSED)
     assert_int_equal(reply->body_case, REPLY__BODY_REFUSAL);
 }
 
-static void another_boot_id_proves_a_reboot_without_a_record(void **state UNUSED)
+static void another_boot_id_proves_a_reboot_without_a_record(void **)
 {
     AUTO_MESSAGE Reply *same = inquest(getuid(), (char *)boots_current(hydrad.boots)),
                        *other = inquest(getuid(), "../lock");
@@ -323,7 +323,7 @@ static void another_boot_id_proves_a_reboot_without_a_record(void **state UNUSED
     assert_int_equal(other->report->loss->fate, LOSS__FATE__REBOOTED);
 }
 
-static void a_run_that_only_names_anothers_job_is_not_shown_as_its(void **state UNUSED)
+static void a_run_that_only_names_anothers_job_is_not_shown_as_its(void **)
 {
     RunRecord record = RUN_RECORD__INIT;
     record.format = RECORD_FORMAT;
@@ -347,7 +347,7 @@ static void a_run_that_only_names_anothers_job_is_not_shown_as_its(void **state 
     assert_int_equal(after->body_case, REPLY__BODY_REFUSAL);
 }
 
-static void a_reboot_is_the_nodes_fault_only_on_the_daemons_own_word(void **state UNUSED)
+static void a_reboot_is_the_nodes_fault_only_on_the_daemons_own_word(void **)
 {
     RunRecord record = RUN_RECORD__INIT;
     record.format = RECORD_FORMAT;
@@ -367,7 +367,7 @@ static void a_reboot_is_the_nodes_fault_only_on_the_daemons_own_word(void **stat
     }
 }
 
-static void idle_connections_make_room_for_new_ones(void **state UNUSED)
+static void idle_connections_make_room_for_new_ones(void **)
 {
     static struct caller idle[256];
     for (size_t i = 0; i < COUNT_OF(idle); i++)
@@ -383,7 +383,7 @@ static void idle_connections_make_room_for_new_ones(void **state UNUSED)
         link_free(idle[i].link);
 }
 
-static void a_burst_of_connections_does_not_evict_a_shepherd_that_has_yet_to_be_heard(void **state UNUSED)
+static void a_burst_of_connections_does_not_evict_a_shepherd_that_has_yet_to_be_heard(void **)
 {
     static struct caller idle[256];
     connect_as(&shepherd, getuid(), shepherd_pid);
@@ -399,7 +399,7 @@ static void a_burst_of_connections_does_not_evict_a_shepherd_that_has_yet_to_be_
     }
 }
 
-static void the_loops_time_is_charged_to_the_user_and_forgiven(void **state UNUSED)
+static void the_loops_time_is_charged_to_the_user_and_forgiven(void **)
 {
     struct budget *budget = budget_of(getuid() + 7);
     loop_run_once(loop, 0);
@@ -415,7 +415,7 @@ static void the_loops_time_is_charged_to_the_user_and_forgiven(void **state UNUS
     link_free(idle.link);
 }
 
-static void a_user_who_has_had_much_of_the_loop_goes_last(void **state UNUSED)
+static void a_user_who_has_had_much_of_the_loop_goes_last(void **)
 {
     static struct caller heavy[100];
     struct caller light;
@@ -433,7 +433,7 @@ static void a_user_who_has_had_much_of_the_loop_goes_last(void **state UNUSED)
     /* libevent polls for twice as many descriptors each time that it has found no end of them. */
     size_t served = 0;
     for (size_t i = 0; i < COUNT_OF(heavy); i++)
-        served += recv(link_fd(heavy[i].link), &(char){ 0 }, 1, MSG_PEEK | MSG_DONTWAIT) > 0 || heavy[i].reply;
+        served += recv(link_fd(heavy[i].link), &(char){}, 1, MSG_PEEK | MSG_DONTWAIT) > 0 || heavy[i].reply;
     assert_in_range(served, 0, 2);
 
     for (size_t i = 0; i < COUNT_OF(heavy); i++) {
@@ -446,7 +446,7 @@ static void a_user_who_has_had_much_of_the_loop_goes_last(void **state UNUSED)
     link_free(light.link);
 }
 
-static void successes_leave_half_of_a_users_lines_for_failures(void **state UNUSED)
+static void successes_leave_half_of_a_users_lines_for_failures(void **)
 {
     size_t successes = 0, failures = 0;
     for (int i = 0; i < 2 * MAX_USER_LINES; i++)
@@ -479,5 +479,5 @@ int main(void)
         DAEMON_TEST(a_user_who_has_had_much_of_the_loop_goes_last),
         cmocka_unit_test(successes_leave_half_of_a_users_lines_for_failures),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

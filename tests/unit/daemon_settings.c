@@ -7,7 +7,7 @@ static char *load(struct settings *settings, const char *text)
     return settings_load(settings, scratch_path("hydrad.conf"));
 }
 
-static void reads_a_file_as_people_save_it(void **state UNUSED)
+static void reads_a_file_as_people_save_it(void **)
 {
     struct settings settings;
     assert_null(load(&settings, "\xef\xbb\xbf# a comment\r\n\r\nallow_groups = mpi, 500 # who\r\n"
@@ -24,7 +24,7 @@ static void reads_a_file_as_people_save_it(void **state UNUSED)
     settings_free(&settings);
 }
 
-static void admits_no_group_by_default(void **state UNUSED)
+static void admits_no_group_by_default(void **)
 {
     struct settings settings;
     assert_null(load(&settings, ""));
@@ -32,7 +32,7 @@ static void admits_no_group_by_default(void **state UNUSED)
     settings_free(&settings);
 }
 
-static void names_the_line_of_a_mistake(void **state UNUSED)
+static void names_the_line_of_a_mistake(void **)
 {
     AUTO_FREE char *long_line = xasprintf("\nallow_groups = %0999d\n", 1);
     const char *const cases[][2] = {
@@ -54,7 +54,7 @@ static void names_the_line_of_a_mistake(void **state UNUSED)
     }
 }
 
-static void refuses_a_file_that_is_missing_or_not_text(void **state UNUSED)
+static void refuses_a_file_that_is_missing_or_not_text(void **)
 {
     struct settings settings;
     AUTO_FREE char *missing = settings_load(&settings, scratch_path("hydrad.conf"));
@@ -74,5 +74,5 @@ int main(void)
         SCRATCH_TEST(names_the_line_of_a_mistake),
         SCRATCH_TEST(refuses_a_file_that_is_missing_or_not_text),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

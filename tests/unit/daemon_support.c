@@ -9,7 +9,7 @@
 struct loop *loop;
 char *scratch;
 
-int scratch_setup(void **state UNUSED)
+int scratch_setup(void **)
 {
     scratch = xasprintf("%s/hydrad-test-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     /* A test leaves its daemon in mid-course, so its loop is kept. */
@@ -20,12 +20,12 @@ int scratch_setup(void **state UNUSED)
     return sodium_init() < 0 || !mkdtemp(scratch);
 }
 
-static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk)
+static int remove_one(const char *path, const struct stat *, int, struct FTW *)
 {
     return remove(path);
 }
 
-int scratch_teardown(void **state UNUSED)
+int scratch_teardown(void **)
 {
     AUTO_FREE char *directory = scratch;
     return nftw(directory, remove_one, 8, FTW_DEPTH | FTW_PHYS);

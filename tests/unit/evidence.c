@@ -23,7 +23,7 @@ static int enter_directory(void **state)
     return mkdtemp(*state) ? chdir(*state) : -1;
 }
 
-static int remove_one(const char *path, UNUSED const struct stat *file, UNUSED int type, UNUSED struct FTW *walk)
+static int remove_one(const char *path, const struct stat *, int, struct FTW *)
 {
     return remove(path);
 }
@@ -68,7 +68,7 @@ static void expect_one_kill(struct oom_baseline *baseline, bool node_wide, const
     oom_baseline_free(baseline);
 }
 
-static void earlier_kills_and_a_neighbours_do_not_count(UNUSED void **state)
+static void earlier_kills_and_a_neighbours_do_not_count(void **)
 {
     struct oom_baseline *baseline = v2_baseline();
     put("cg/job/memory.events.local", "oom 5\noom_kill 0\n");
@@ -76,7 +76,7 @@ static void earlier_kills_and_a_neighbours_do_not_count(UNUSED void **state)
     oom_baseline_free(baseline);
 }
 
-static void an_ancestors_limit_is_found(UNUSED void **state)
+static void an_ancestors_limit_is_found(void **)
 {
     struct oom_baseline *baseline = v2_baseline();
     put("cg/job/memory.events.local", "oom 15\noom_kill 0\n");
@@ -84,21 +84,21 @@ static void an_ancestors_limit_is_found(UNUSED void **state)
     expect_one_kill(baseline, false, "/job", 1048576);
 }
 
-static void a_kill_with_no_limit_reached_is_node_wide(UNUSED void **state)
+static void a_kill_with_no_limit_reached_is_node_wide(void **)
 {
     struct oom_baseline *baseline = v2_baseline();
     put("cg/job/step/memory.events", "oom 0\noom_kill 3\n");
     expect_one_kill(baseline, true, "", 2097152);
 }
 
-static void a_limit_below_us_is_not_blamed_on_the_node(UNUSED void **state)
+static void a_limit_below_us_is_not_blamed_on_the_node(void **)
 {
     struct oom_baseline *baseline = v2_baseline();
     put("cg/job/step/memory.events", "oom 1\noom_kill 3\n");
     expect_one_kill(baseline, false, "", 0);
 }
 
-static void a_limit_above_a_container_is_not_blamed_on_the_node(UNUSED void **state)
+static void a_limit_above_a_container_is_not_blamed_on_the_node(void **)
 {
     put("cg/memory.events", "oom 0\noom_kill 0\n");
     struct oom_baseline *baseline = oom_baseline_from("cg", strlen("cg"), false, "proc");
@@ -106,7 +106,7 @@ static void a_limit_above_a_container_is_not_blamed_on_the_node(UNUSED void **st
     expect_one_kill(baseline, false, "", 0);
 }
 
-static void v1_finds_a_limit_that_includes_swap(UNUSED void **state)
+static void v1_finds_a_limit_that_includes_swap(void **)
 {
     put("cg/job/memory.limit_in_bytes", "4096\n");
     put("cg/job/memory.failcnt", "0\n");
@@ -136,28 +136,28 @@ static struct oom_baseline *v1_full_of_cache(void)
     return baseline;
 }
 
-static void v1_does_not_blame_a_limit_that_cache_reached(UNUSED void **state)
+static void v1_does_not_blame_a_limit_that_cache_reached(void **)
 {
     expect_one_kill(v1_full_of_cache(), false, "", 0);
 }
 
-static void v1_looks_further_up_and_allows_for_a_reset(UNUSED void **state)
+static void v1_looks_further_up_and_allows_for_a_reset(void **)
 {
     struct oom_baseline *baseline = v1_full_of_cache();
     put("cg/job/memory.failcnt", "7\n");
     expect_one_kill(baseline, false, "/job", 8192);
 }
 
-static void without_cgroups_the_nodes_counter_serves(UNUSED void **state)
+static void without_cgroups_the_nodes_counter_serves(void **)
 {
     put("proc/meminfo", "MemTotal: 1 kB\n");
     put("proc/vmstat", "pgfault 1\noom_kill 7\n");
-    struct oom_baseline *baseline = oom_baseline_from(NULL, 0, false, "proc");
+    struct oom_baseline *baseline = oom_baseline_from(nullptr, 0, false, "proc");
     put("proc/vmstat", "pgfault 1\noom_kill 8\n");
     expect_one_kill(baseline, true, "", 1024);
 }
 
-static void cores_are_described(UNUSED void **state)
+static void cores_are_described(void **)
 {
     static const struct {
         const char *pattern, *uses_pid;
@@ -165,8 +165,8 @@ static void cores_are_described(UNUSED void **state)
         uint64_t limit;
         const char *clause;
     } cases[] = {
-        { "core\n", "0", SIGKILL, UNLIMITED, NULL },
-        { "core\n", "0", SIGSEGV << 8, UNLIMITED, NULL },
+        { "core\n", "0", SIGKILL, UNLIMITED, nullptr },
+        { "core\n", "0", SIGSEGV << 8, UNLIMITED, nullptr },
         { "core\n", "0", SIGSEGV, 0, "no core was written: its size limit is 0 (ulimit -c)" },
         { "gone/core\n", "0", SIGSEGV, UNLIMITED, "no core was written: work/gone: No such file or directory" },
         { "core\n", "1", DUMPED, UNLIMITED, "the core is in work/core.42" },
@@ -190,7 +190,7 @@ static void cores_are_described(UNUSED void **state)
     put("work/core.43", "core");
     put("work/[thread]-11-1700-42%", "core");
     put("work/stale", "core");
-    utime("work/stale", &(struct utimbuf){ 0 });
+    utime("work/stale", &(struct utimbuf){});
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         put("proc/sys/kernel/core_pattern", cases[i].pattern);
@@ -209,14 +209,14 @@ static void expect_gpus(const char *visible, const char *order, const char *expe
     AUTO_FREE char *variable = xasprintf("CUDA_VISIBLE_DEVICES=%s", visible);
     AUTO_FREE char *ordering = xasprintf("CUDA_DEVICE_ORDER=%s", order);
     AUTO_MESSAGE Ending *ending = message_new(&ending__descriptor);
-    note_gpus_from(ending, (char *[]){ variable, ordering, NULL }, "proc", "dev");
+    note_gpus_from(ending, (char *[]){ variable, ordering, nullptr }, "proc", "dev");
     char found[128] = "";
     for (size_t i = 0; i < ending->n_devices; i++)
         snprintf(strchr(found, '\0'), sizeof found - strlen(found), "%s%s", i ? " " : "", ending->devices[i]);
     assert_string_equal(found, expected);
 }
 
-static void only_certain_gpus_are_noted(UNUSED void **state)
+static void only_certain_gpus_are_noted(void **)
 {
     expect_gpus("0", "PCI_BUS_ID", "");
 
@@ -253,5 +253,5 @@ int main(void)
         TEST(cores_are_described),
         TEST(only_certain_gpus_are_noted),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -7,10 +7,10 @@
 
 #include <cmocka.h>
 
-static void expands_in_the_order_written(void **state UNUSED)
+static void expands_in_the_order_written(void **)
 {
     static const char *const expected[] = { "b", "n09", "n10", "n3", "r1c7.x", "r1c8.x", "r2c7.x", "r2c8.x", "b" };
-    struct hostlist list = { 0 };
+    struct hostlist list = {};
     assert_null(hostlist_expand(&list, "b,n[09-10,3],r[1-2]c[7,8].x,b"));
     assert_int_equal(list.count, COUNT_OF(expected));
     for (size_t i = 0; i < list.count; i++)
@@ -18,7 +18,7 @@ static void expands_in_the_order_written(void **state UNUSED)
     hostlist_free(&list);
 }
 
-static void says_what_is_wrong(void **state UNUSED)
+static void says_what_is_wrong(void **)
 {
     static const char *const cases[][2] = {
         { "", "missing" },
@@ -37,7 +37,7 @@ static void says_what_is_wrong(void **state UNUSED)
         { "n[1-999]m[1-999]", "more than 100000" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct hostlist list = { 0 };
+        struct hostlist list = {};
         AUTO_FREE char *complaint = hostlist_expand(&list, cases[i][0]);
         if (!complaint || !strstr(complaint, cases[i][1]))
             fail_msg("%s: %s", cases[i][0], complaint ?: "accepted");
@@ -45,15 +45,15 @@ static void says_what_is_wrong(void **state UNUSED)
     }
 }
 
-static void refuses_a_name_that_is_too_long(void **state UNUSED)
+static void refuses_a_name_that_is_too_long(void **)
 {
-    struct hostlist list = { 0 };
+    struct hostlist list = {};
     AUTO_FREE char *text = xasprintf("%0250d[100000]", 0);
     AUTO_FREE char *complaint = hostlist_expand(&list, text);
     assert_non_null(strstr(complaint, "longer than"));
 }
 
-static void folds(void **state UNUSED)
+static void folds(void **)
 {
     static const char *const cases[][2] = {
         { "n1", "n1" },
@@ -65,13 +65,13 @@ static void folds(void **state UNUSED)
         { "r1c[1-2],r2c1", "r1c[1-2],r2c1" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct hostlist list = { 0 };
+        struct hostlist list = {};
         assert_null(hostlist_expand(&list, cases[i][0]));
         AUTO_FREE char *folded = hostlist_fold((const char *const *)list.names, list.count);
         assert_string_equal(folded, cases[i][1]);
         hostlist_free(&list);
     }
-    AUTO_FREE char *nothing = hostlist_fold(NULL, 0);
+    AUTO_FREE char *nothing = hostlist_fold(nullptr, 0);
     assert_string_equal(nothing, "");
 }
 
@@ -83,5 +83,5 @@ int main(void)
         cmocka_unit_test(refuses_a_name_that_is_too_long),
         cmocka_unit_test(folds),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,7 +13,7 @@ static void add_node(Findings *findings, uint32_t index, const char *text, bool 
     report->host = xasprintf("node%u", index + 1);
     fill_from_text(report, text ?: "");
     for (uint32_t rank = 2 * index; rank < 2 * index + 2; rank++) {
-        const Death *death = NULL;
+        const Death *death = nullptr;
         for (size_t i = 0; i < report->n_endings; i++)
             if (report->endings[i]->rank == rank)
                 death = report->endings[i]->process;
@@ -34,7 +34,7 @@ static void add_node(Findings *findings, uint32_t index, const char *text, bool 
 static char *summarise(const Verdict *verdict)
 {
     AUTO_FREE char *text = verdict_json(verdict);
-    json_t *record = json_loads(text, 0, NULL);
+    json_t *record = json_loads(text, 0, nullptr);
     const char *kind, *certainty, *retry, *host = "", *reason = "";
     int status, rank = -1;
     assert_int_equal(json_unpack(record, "{s:i s:s s:{s:s s:s s?i s?s s?s}}", "exit_status", &status, "retry", &retry,
@@ -64,7 +64,7 @@ static void run_case(void **state)
 
     AUTO_FREE char *parts = xstrdup(test->says);
     for (char *rest = parts, *part; (part = strsep(&rest, "|"));)
-        if (*part == '!' ? strstr(text, part + 1) != NULL : !strstr(text, part))
+        if (*part == '!' ? strstr(text, part + 1) != nullptr : !strstr(text, part))
             fail_msg("'%s' does not hold for:\n%s", part, text);
 
     bool elsewhere = verdict->retry == VERDICT__RETRY__ELSEWHERE;
@@ -81,5 +81,5 @@ int main(void)
         const struct trial_case *test = i < rank_case_count ? &rank_cases[i] : &run_cases[i - rank_case_count];
         tests[i] = (struct CMUnitTest){ .name = test->name, .test_func = run_case, .initial_state = (void *)test };
     }
-    return _cmocka_run_group_tests("judge", tests, count, NULL, NULL) != 0;
+    return _cmocka_run_group_tests("judge", tests, count, nullptr, nullptr) != 0;
 }

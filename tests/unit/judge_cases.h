@@ -1,7 +1,6 @@
 /* The judge's table. Each run has ranks 0 and 1 on node1, and 2 and 3 on node2. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct trial_case {

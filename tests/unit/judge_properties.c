@@ -34,7 +34,7 @@ static void assert_described(json_t *value, const json_t *description)
 
     const char *name;
     const json_t *properties = json_object_get(description, "properties");
-    json_object_foreach (properties ? value : NULL, name, item)
+    json_object_foreach (properties ? value : nullptr, name, item)
         assert_described(item, json_object_get(properties, name));
 }
 
@@ -44,7 +44,7 @@ static void assert_renders(const Verdict *verdict)
     AUTO_FREE char *json = verdict_json(verdict);
     assert_harmless_lines(text);
     assert_null(strchr(json, '\n'));
-    json_t *record = json_loads(json, 0, NULL);
+    json_t *record = json_loads(json, 0, nullptr);
     assert_non_null(record);
     assert_described(record, schema);
     json_decref(record);
@@ -82,7 +82,7 @@ static bool has_command(const Findings *findings)
     return false;
 }
 
-static void any_findings_give_a_sound_verdict(void **state UNUSED)
+static void any_findings_give_a_sound_verdict(void **)
 {
     for (uint64_t round = 0, seed = 1; round < ROUNDS; round++) {
         AUTO_MESSAGE Findings *findings = message_new(&findings__descriptor);
@@ -101,7 +101,7 @@ static void any_findings_give_a_sound_verdict(void **state UNUSED)
     }
 }
 
-static void casualties_are_not_blamed_and_order_does_not_matter(void **state UNUSED)
+static void casualties_are_not_blamed_and_order_does_not_matter(void **)
 {
     for (uint64_t round = 0, seed = 2; round < ROUNDS; round++) {
         AUTO_MESSAGE Findings *findings = message_new(&findings__descriptor);
@@ -125,7 +125,7 @@ static void casualties_are_not_blamed_and_order_does_not_matter(void **state UNU
     }
 }
 
-static void any_verdict_renders_safely(void **state UNUSED)
+static void any_verdict_renders_safely(void **)
 {
     for (uint64_t round = 0, seed = 3; round < ROUNDS; round++) {
         AUTO_MESSAGE Verdict *verdict = message_new(&verdict__descriptor);
@@ -134,7 +134,7 @@ static void any_verdict_renders_safely(void **state UNUSED)
     }
 }
 
-static void a_million_failures_make_a_short_message(void **state UNUSED)
+static void a_million_failures_make_a_short_message(void **)
 {
     enum { NODES = 10000, RANKS_PER_NODE = 128 };
     AUTO_MESSAGE Findings *findings = message_new(&findings__descriptor);
@@ -162,7 +162,7 @@ static void a_million_failures_make_a_short_message(void **state UNUSED)
     assert_in_range(strlen(text), 1, 700);
 }
 
-static void the_record_has_the_contracts_fields(void **state UNUSED)
+static void the_record_has_the_contracts_fields(void **)
 {
     AUTO_MESSAGE Verdict *verdict = message_new(&verdict__descriptor);
     fill_from_text(verdict, "run:0xab exit_status:137 casualties:'1-3' retry:WITH_CHANGES advice:'do' cause{kind:OOM "
@@ -176,7 +176,7 @@ static void the_record_has_the_contracts_fields(void **state UNUSED)
                               "\"1-3\", \"retry\": \"with-changes\", \"exclude_hosts\": [], \"advice\": \"do\"}");
 }
 
-static void every_kind_has_a_name_in_the_schema(void **state UNUSED)
+static void every_kind_has_a_name_in_the_schema(void **)
 {
     json_t *names;
     assert_int_equal(
@@ -190,7 +190,7 @@ static void every_kind_has_a_name_in_the_schema(void **state UNUSED)
 int main(void)
 {
     AUTO_FREE char *path = xasprintf("%s/docs/verdict.schema.json", getenv("srcdir") ?: ".");
-    schema = json_load_file(path, 0, NULL);
+    schema = json_load_file(path, 0, nullptr);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_findings_give_a_sound_verdict),
         cmocka_unit_test(casualties_are_not_blamed_and_order_does_not_matter),
@@ -199,5 +199,5 @@ int main(void)
         cmocka_unit_test(the_record_has_the_contracts_fields),
         cmocka_unit_test(every_kind_has_a_name_in_the_schema),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

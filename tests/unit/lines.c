@@ -46,7 +46,7 @@ static void read_in_pieces(struct stream *stream, size_t largest)
         size = 1 + nrand48(seed) % largest;
         size = MIN(size, written->size - done);
         /* No more room than is promised, for the sanitizers to watch. */
-        AUTO_FREE uint8_t *room = xrealloc(NULL, LINE_HEADROOM + size, 1);
+        AUTO_FREE uint8_t *room = xrealloc(nullptr, LINE_HEADROOM + size, 1);
         // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a buffer with a size has data
         uint8_t *data = memcpy(room + LINE_HEADROOM, written->data + done, size);
         size_t before = emitted->size;
@@ -65,12 +65,12 @@ static void read_in_pieces(struct stream *stream, size_t largest)
     buffer_free(&stream->emitted);
 }
 
-static void lines_stay_whole_however_they_are_read(void **state UNUSED)
+static void lines_stay_whole_however_they_are_read(void **)
 {
     static const size_t lengths[] = { 0, 1, 80, LINE_HEADROOM - 2, 3 * (size_t)LINE_HEADROOM };
     static const size_t reads[] = { 3, 100, LINE_HEADROOM, LARGEST_READ };
     for (int round = 0; round < 400; round++) {
-        struct stream stream = { 0 };
+        struct stream stream = {};
         size_t largest = reads[round % COUNT_OF(reads)];
         for (long count = 1 + nrand48(seed) % 6; count--;)
             write_line(&stream.written, lengths[nrand48(seed) % (largest == 3 && round > 40 ? 3 : COUNT_OF(lengths))] +
@@ -80,10 +80,10 @@ static void lines_stay_whole_however_they_are_read(void **state UNUSED)
     }
 }
 
-static void only_a_line_past_the_limit_is_cut(void **state UNUSED)
+static void only_a_line_past_the_limit_is_cut(void **)
 {
     for (size_t length = MAX_LINE - 1; length < 3 * (size_t)MAX_LINE; length += length < MAX_LINE ? 1 : MAX_LINE + 7) {
-        struct stream stream = { 0 };
+        struct stream stream = {};
         write_line(&stream.written, 80);
         write_line(&stream.written, length);
         write_line(&stream.written, 80);
@@ -97,5 +97,5 @@ int main(void)
         cmocka_unit_test(lines_stay_whole_however_they_are_read),
         cmocka_unit_test(only_a_line_past_the_limit_is_cut),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,7 +14,7 @@ static struct plan plan;
 static const Launch *const launch = &plan.launch;
 
 /* Words of the form NAME=VALUE at the start are the whole environment, as with env -i. */
-static void PRINTF_LIKE(1) make(const char *format, ...)
+PRINTF_LIKE(1) static void make(const char *format, ...)
 {
     static char line[4096];
     va_list arguments;
@@ -36,7 +36,7 @@ static void PRINTF_LIKE(1) make(const char *format, ...)
 
 static const char *host_of(uint32_t rank)
 {
-    const char *host = NULL;
+    const char *host = nullptr;
     for (size_t i = 0; i < launch->n_nodes; i++) {
         if (node_has_rank(launch->nodes[i], rank)) {
             assert_null(host);
@@ -61,7 +61,7 @@ static const char *value_in(ProtobufCBinaryData block, const char *name)
     return envz_get((const char *)block.data, block.len, name) ?: "unset";
 }
 
-static void has_defaults(void **state UNUSED)
+static void has_defaults(void **)
 {
     make("true");
     assert_int_equal(launch->size, 1);
@@ -78,7 +78,7 @@ static void has_defaults(void **state UNUSED)
     assert_false(plan.timeout_us || launch->keep_leftovers || launch->kill_on_bad_exit || launch->pmi_descriptor);
 }
 
-static void takes_its_own_options(void **state UNUSED)
+static void takes_its_own_options(void **)
 {
     make("--report r --timeout=2m -node-timeout 7 --grace 0 --leftovers=keep --kill-on-bad-exit --pmi=fd --fanout 2 "
          "-prepend-pattern %%g%%%%g%%r@%%h -print-all-exitcodes -s 2 -usize 9 -n=3 true");
@@ -93,7 +93,7 @@ static void takes_its_own_options(void **state UNUSED)
     assert_true(launch->keep_leftovers && launch->kill_on_bad_exit && launch->pmi_descriptor && plan.print_exit_codes);
 }
 
-static void variables_are_only_defaults(void **state UNUSED)
+static void variables_are_only_defaults(void **)
 {
     make("MPIEXEC_TIMEOUT=3 true");
     assert_int_equal(plan.timeout_us, 3 * SECOND);
@@ -109,7 +109,7 @@ static void variables_are_only_defaults(void **state UNUSED)
     expect_hosts("ab");
 }
 
-static void splits_parts(void **state UNUSED)
+static void splits_parts(void **)
 {
     make("-n 2 -wdir /a one -n 5 : -path /b:/c -- two : x");
     assert_int_equal(launch->n_apps, 2);
@@ -118,14 +118,14 @@ static void splits_parts(void **state UNUSED)
     assert_memory_equal(launch->apps[1]->arguments.data, "two\0:\0x", sizeof "two : x");
     assert_string_equal(launch->apps[1]->search_path, "/b:/c");
     assert_string_equal(launch->apps[0]->directory, "/a");
-    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *here = getcwd(nullptr, 0);
     assert_string_equal(launch->apps[1]->directory, here);
 
     make("--dialect intel -n 1 -wdir /a one : -n 1 two");
     assert_string_equal(launch->apps[1]->directory, "/a");
 }
 
-static void layers_the_environment(void **state UNUSED)
+static void layers_the_environment(void **)
 {
     make("A=a AB=ab C=c -genvlist A,C -genv C 1=2 -genv=D=d one : -env D e two : -envnone three : -envall four");
     assert_int_equal(launch->environment.len, sizeof "A=a C=1=2 D=d");
@@ -141,7 +141,7 @@ static void layers_the_environment(void **state UNUSED)
     assert_int_equal(launch->environment.len, sizeof "A=a C=c");
 }
 
-static void names_the_job(void **state UNUSED)
+static void names_the_job(void **)
 {
     static const char *const cases[][2] = {
         { "HYDRAD_JOB=pbs:5[2].a:b SLURM_JOB_ID=1 SLURM_RESTART_COUNT=2", "pbs 5[2].a:b 0" },
@@ -157,7 +157,7 @@ static void names_the_job(void **state UNUSED)
     }
 }
 
-static void reads_allocations(void **state UNUSED)
+static void reads_allocations(void **)
 {
     make("SLURM_JOB_NODELIST=a[1-2],b SLURM_TASKS_PER_NODE=2(x2),1 -launcher fork true");
     expect_hosts("aaaab");
@@ -169,7 +169,7 @@ static void reads_allocations(void **state UNUSED)
     expect_hosts("c");
 }
 
-static void knows_this_node_by_any_name(void **state UNUSED)
+static void knows_this_node_by_any_name(void **)
 {
     AUTO_FREE char *own = xstrdup(own_host());
     make("-launcher fork -hosts LocalHost,localhost.localdomain,127.0.0.1,%s true", own);
@@ -185,7 +185,7 @@ static void knows_this_node_by_any_name(void **state UNUSED)
     expect_hosts("a");
 }
 
-static void tells_other_hosts_apart(void **state UNUSED)
+static void tells_other_hosts_apart(void **)
 {
     make("-launcher fork -hosts a,b.x,A,a.x,B,a.y,192.0.2.1,192.0.2.12,2001:db8::1 true");
     assert_int_equal(launch->n_nodes, 7);
@@ -195,7 +195,7 @@ static void tells_other_hosts_apart(void **state UNUSED)
     assert_string_equal(host_of(8), "2001:db8::1");
 }
 
-static void parts_may_have_their_own_hosts(void **state UNUSED)
+static void parts_may_have_their_own_hosts(void **)
 {
     make("-launcher fork -n 3 -host a one : -n 3 -H b:2,c two : -host a three");
     expect_hosts("aaabbca");
@@ -224,7 +224,7 @@ static void expect_mapping(const char *letters)
     assert_string_equal(found, letters);
 }
 
-static void agrees_with_dealing_one_rank_at_a_time(void **state UNUSED)
+static void agrees_with_dealing_one_rank_at_a_time(void **)
 {
     unsigned short seed[3] = { 1, 2, 3 };
     for (int round = 0; round < 3000; round++) {
@@ -247,7 +247,7 @@ static void agrees_with_dealing_one_rank_at_a_time(void **state UNUSED)
 }
 
 /* Each rank is on one node, no option's limit is passed, and the mapping says the same as the nodes. */
-static void any_options_place_each_rank_once(void **state UNUSED)
+static void any_options_place_each_rank_once(void **)
 {
     static const char *const dialects[] = { "mpich", "intel" }, *const forms[] = { "-hostlist", "-hosts", "-H" };
     unsigned short seed[3] = { 4, 5, 6 };
@@ -283,7 +283,7 @@ static void any_options_place_each_rank_once(void **state UNUSED)
     }
 }
 
-static void stays_small_at_scale(void **state UNUSED)
+static void stays_small_at_scale(void **)
 {
     static const char *const cases[][2] = {
         { "-ppn 128", "(vector,(0,10000,128))" },
@@ -302,7 +302,7 @@ static void stays_small_at_scale(void **state UNUSED)
     }
 }
 
-static void the_mapping_is_whole_or_absent(void **state UNUSED)
+static void the_mapping_is_whole_or_absent(void **)
 {
     make("-launcher fork -hosts a,b -n 162 true");
     assert_int_equal(strlen(launch->pmi_mapping), 656);
@@ -332,5 +332,5 @@ int main(void)
     };
     /* make() clears the environment, from which cmocka would learn this. */
     cmocka_set_message_output(CM_OUTPUT_TAP);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-static void identifies_the_peer_with_and_without_tcp_diag(UNUSED void **state)
+static void identifies_the_peer_with_and_without_tcp_diag(void **)
 {
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
     AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -18,7 +18,7 @@ static void identifies_the_peer_with_and_without_tcp_diag(UNUSED void **state)
     assert_int_equal(listen(listener, 1), 0);
     assert_int_equal(getsockname(listener, &address, &(socklen_t){ sizeof address }), 0);
     assert_int_equal(connect(client, &address, sizeof address), 0);
-    AUTO_CLOSE int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    AUTO_CLOSE int accepted = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
     AUTO_CLOSE int diag = peer_open_diag();
     struct stat status;
     assert_int_equal(fstat(client, &status), 0);
@@ -36,5 +36,5 @@ static void identifies_the_peer_with_and_without_tcp_diag(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(identifies_the_peer_with_and_without_tcp_diag) };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

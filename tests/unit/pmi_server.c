@@ -31,56 +31,56 @@ static Ask *last_ask;
 
 #define TELL(...) snprintf(told + strlen(told), sizeof told - strlen(told), __VA_ARGS__)
 
-static void on_initialised(UNUSED void *context, size_t local, ino_t socket)
+static void on_initialised(void *, size_t local, ino_t socket)
 {
     last_socket = socket;
     TELL("init %zu;", local);
 }
 
-static void on_finalized(UNUSED void *context, size_t local)
+static void on_finalized(void *, size_t local)
 {
     TELL("finalize %zu;", local);
 }
 
-static void on_disconnected(UNUSED void *context, size_t local)
+static void on_disconnected(void *, size_t local)
 {
     pmi_server_catch_up(server, local);
     TELL("gone %zu;", local);
 }
 
-static void on_aborted(UNUSED void *context, size_t local, int code, const char *message)
+static void on_aborted(void *, size_t local, int code, const char *message)
 {
     pmi_server_catch_up(server, local);
     TELL("abort %zu %d %s;", local, code, message);
 }
 
-static void on_entered_barrier(UNUSED void *context, size_t local)
+static void on_entered_barrier(void *, size_t local)
 {
     TELL("barrier %zu;", local);
 }
 
-static void on_barrier_full(UNUSED void *context, const uint8_t *puts, size_t size)
+static void on_barrier_full(void *, const uint8_t *puts, size_t size)
 {
     buffer_free(&last_puts);
     buffer_append(&last_puts, puts, size);
     TELL("full;");
 }
 
-static void on_misbehaved(UNUSED void *context, size_t local, const char *why)
+static void on_misbehaved(void *, size_t local, const char *why)
 {
     TELL("%zu %s;", local, why);
 }
 
-static void on_ask(UNUSED void *context, Ask *request)
+static void on_ask(void *, Ask *request)
 {
     message_free(last_ask);
     last_ask = message_copy(request);
     TELL("ask;");
 }
 
-static void on_spoke_pmix(UNUSED void *context, int fd, UNUSED ino_t socket, UNUSED const char *refusal)
+static void on_spoke_pmix(void *, int fd, ino_t, const char *)
 {
-    TELL("pmix %zd;", read(fd, (char[8]){ 0 }, 8));
+    TELL("pmix %zd;", read(fd, (char[8]){}, 8));
     close(fd);
 }
 
@@ -108,20 +108,20 @@ static int start(bool descriptor)
     launch.pmi_descriptor = descriptor;
     *told = '\0';
     loop = loop_new();
-    return pmi_server_new(loop, &launch, ranks, app_of, 2, &events, NULL, &server) < 0;
+    return pmi_server_new(loop, &launch, ranks, app_of, 2, &events, nullptr, &server) < 0;
 }
 
-static int start_on_port(UNUSED void **state)
+static int start_on_port(void **)
 {
     return start(false);
 }
 
-static int start_on_descriptors(UNUSED void **state)
+static int start_on_descriptors(void **)
 {
     return start(true);
 }
 
-static int stop(UNUSED void **state)
+static int stop(void **)
 {
     pmi_server_free(server);
     loop_free(loop);
@@ -172,7 +172,7 @@ static void ask(int fd, const char *request, const char *expected)
 static void expect_closed(int fd)
 {
     SERVE_UNTIL(readable(fd));
-    assert_true(read(fd, &(char){ 0 }, 1) <= 0);
+    assert_true(read(fd, &(char){}, 1) <= 0);
     close(fd);
 }
 
@@ -186,7 +186,7 @@ static void expect_told(const char *expected)
 static int dial(void)
 {
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-    address.sin_port = htons(strtol(strchr(variable(0, "PMI_PORT"), ':') + 1, NULL, 10));
+    address.sin_port = htons(strtol(strchr(variable(0, "PMI_PORT"), ':') + 1, nullptr, 10));
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_int_equal(connect(fd, &address, sizeof address), 0);
     return fd;
@@ -216,7 +216,7 @@ static void assert_socket_reported(int fd)
     assert_int_equal(last_socket, status.st_ino);
 }
 
-static void answers_each_request(UNUSED void **state)
+static void answers_each_request(void **)
 {
     static const char *const exchanges[][2] = {
         { "cmd=get_maxes\n", "cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=1024 rc=0\n" },
@@ -238,7 +238,7 @@ static void answers_each_request(UNUSED void **state)
     expect_told("finalize 1;gone 1;");
 }
 
-static void counts_a_barrier_by_rank(UNUSED void **state)
+static void counts_a_barrier_by_rank(void **)
 {
     AUTO_CLOSE int first = join(0);
     AUTO_CLOSE int again = join(0);
@@ -266,7 +266,7 @@ static void counts_a_barrier_by_rank(UNUSED void **state)
     assert_int_equal(last_puts.size, 0);
 }
 
-static void catches_up_with_an_abort(UNUSED void **state)
+static void catches_up_with_an_abort(void **)
 {
     int fd = pmi_server_open_descriptor(server, 1);
     say(fd, "cmd=init pmi_version=1\ncmd=abort exitcode=-7 message=Fatal error, stack:\nMPI_Send(1): failed\n");
@@ -298,7 +298,7 @@ static void join2(int fd, size_t local, const char *token_field)
     hear2(fd, reply);
 }
 
-static void speaks_pmi2(UNUSED void **state)
+static void speaks_pmi2(void **)
 {
     AUTO_CLOSE int a = dial();
     AUTO_CLOSE int b = dial();
@@ -316,7 +316,7 @@ static void speaks_pmi2(UNUSED void **state)
     expect_told("init 0;init 1;barrier 0;");
     say2(b, "cmd=kvs-fence;");
     expect_told("barrier 1;full;");
-    pmi_server_release(server, NULL, 0);
+    pmi_server_release(server, nullptr, 0);
     hear2(a, "cmd=kvs-fence-response;thrid=0x1;rc=0;");
     say2(a, "cmd=abort;isworld=TRUE;msg=oh;; dear;");
     expect_told("abort 0 1 oh; dear;");
@@ -336,14 +336,14 @@ static void answer_last_ask(const char *data)
 #define assert_block(block, text)                                                                                      \
     (assert_int_equal((block).len, sizeof(text)), assert_memory_equal((block).data, text, sizeof(text)))
 
-static void asks_for_names_and_spawns(UNUSED void **state)
+static void asks_for_names_and_spawns(void **)
 {
     AUTO_CLOSE int fd = join(1);
     say(fd, "cmd=publish_name service=my svc port=a b=c\n");
     expect_told("ask;");
     assert_string_equal(last_ask->publish->key, "my svc");
     assert_int_equal(last_ask->publish->value.len, strlen("a b=c"));
-    answer_last_ask(NULL);
+    answer_last_ask(nullptr);
     hear(fd, "cmd=publish_result rc=1 msg=not_published\n");
 
     say(fd, "mcmd=spawn\nnprocs=2\nexecname=a\ntotspawns=2\nspawnssofar=1\narg1=cmd=abort\narg2=\narg3="
@@ -374,7 +374,7 @@ static void asks_for_names_and_spawns(UNUSED void **state)
     assert_block(last_ask->spawn->puts, "k\0v");
 }
 
-static void serves_programs_in_turn_on_a_descriptor(UNUSED void **state)
+static void serves_programs_in_turn_on_a_descriptor(void **)
 {
     assert_string_equal(variable(0, "PMI_FD"), "6");
     assert_null(variable(0, "PMI_PORT"));
@@ -387,7 +387,7 @@ static void serves_programs_in_turn_on_a_descriptor(UNUSED void **state)
     assert_socket_reported(fd);
 }
 
-static void closes_on_a_bad_request(UNUSED void **state)
+static void closes_on_a_bad_request(void **)
 {
     AUTO_FREE char *long_line = xasprintf("cmd=put key=k value=%*s\n", (int)PMI_REQUEST_LIMIT, "");
     const char *const cases[][2] = {
@@ -405,7 +405,7 @@ static void closes_on_a_bad_request(UNUSED void **state)
     }
 }
 
-static void limits_puts(UNUSED void **state)
+static void limits_puts(void **)
 {
     AUTO_FREE char *put = xasprintf("cmd=put key=k value=%8189s\n", "");
     int fd = join(0);
@@ -416,7 +416,7 @@ static void limits_puts(UNUSED void **state)
     expect_told("0 passed its node's limit of 16 MiB of PMI puts between barriers;gone 0;");
 }
 
-static void limits_a_ranks_connections(UNUSED void **state)
+static void limits_a_ranks_connections(void **)
 {
     int fds[PMI_CONNECTIONS_LIMIT];
     for (size_t i = 0; i < COUNT_OF(fds); i++)
@@ -428,7 +428,7 @@ static void limits_a_ranks_connections(UNUSED void **state)
     expect_told("gone 0;");
 }
 
-static void keeps_replies_for_a_slow_reader(UNUSED void **state)
+static void keeps_replies_for_a_slow_reader(void **)
 {
     AUTO_CLOSE int fd = pmi_server_open_descriptor(server, 0);
     static const char request[] = "cmd=get_appnum\n";
@@ -443,7 +443,7 @@ static void keeps_replies_for_a_slow_reader(UNUSED void **state)
     assert_false(readable(fd));
 }
 
-static void serves_nobody_without_a_token(UNUSED void **state)
+static void serves_nobody_without_a_token(void **)
 {
     static const char *const requests[] = { "cmd=initack pmiid=0\n",    "cmd=initack\n", "cmd=init pmi_version=1\n",
                                             "cmd=abort exitcode=1\n",   "mcmd=spawn\n",  "cmd=get key=k\n",
@@ -456,7 +456,7 @@ static void serves_nobody_without_a_token(UNUSED void **state)
     assert_string_equal(told, "");
 }
 
-static void serves_no_other_user(UNUSED void **state)
+static void serves_no_other_user(void **)
 {
     if (geteuid() != 0)
         skip();
@@ -471,14 +471,14 @@ static void serves_no_other_user(UNUSED void **state)
     assert_string_equal(told, "");
 }
 
-static void hands_over_pmix_unread(UNUSED void **state)
+static void hands_over_pmix_unread(void **)
 {
     AUTO_CLOSE int fd = dial();
     say(fd, "\xff\xff\xff\xff");
     expect_told("pmix 4;");
 }
 
-static void drops_the_oldest_stranger(UNUSED void **state)
+static void drops_the_oldest_stranger(void **)
 {
     int strangers[2 + 64 + 1];
     for (size_t i = 0; i < COUNT_OF(strangers); i++)
@@ -490,7 +490,7 @@ static void drops_the_oldest_stranger(UNUSED void **state)
         close(strangers[i]);
 }
 
-static void tells_when_descriptors_run_out(UNUSED void **state)
+static void tells_when_descriptors_run_out(void **)
 {
     int first = dial();
     AUTO_CLOSE int second = dial();
@@ -512,7 +512,7 @@ static void tells_when_descriptors_run_out(UNUSED void **state)
     hear(show_token(second, 1), "cmd=initack\n");
 }
 
-static void sets_the_environment(UNUSED void **state)
+static void sets_the_environment(void **)
 {
     static const char *const expected[][2] = { { "PMI_RANK", "3" },
                                                { "PMI_SIZE", "4" },
@@ -557,5 +557,5 @@ int main(void)
         ON_PORT(tells_when_descriptors_run_out),
         ON_PORT(sets_the_environment),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

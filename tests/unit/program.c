@@ -22,20 +22,20 @@
 #include <cmocka.h>
 
 static char *directory;
-static char *environment[] = { "PATH=/nowhere:bin:/usr/bin:/bin", NULL };
+static char *environment[] = { "PATH=/nowhere:bin:/usr/bin:/bin", nullptr };
 
-static int enter_directory(UNUSED void **state)
+static int enter_directory(void **)
 {
     char name[] = "program-test.XXXXXX";
-    return !mkdtemp(name) || !(directory = realpath(name, NULL)) || chdir(directory) < 0 || mkdir("bin", 0700) < 0;
+    return !mkdtemp(name) || !(directory = realpath(name, nullptr)) || chdir(directory) < 0 || mkdir("bin", 0700) < 0;
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
     return remove(path);
 }
 
-static int remove_directory(UNUSED void **state)
+static int remove_directory(void **)
 {
     int result = chdir("..") ?: nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     free(directory);
@@ -65,16 +65,16 @@ static App app_for(const char *name)
 
 static LaunchFailure *try_to_start(const App *app)
 {
-    AUTO_FREE char *path = NULL;
+    AUTO_FREE char *path = nullptr;
     LaunchFailure *failure = program_find(app, environment, &path);
     if (failure)
         return failure;
     pid_t child;
-    int error = posix_spawn(&child, path, NULL, NULL, (char *[]){ path, NULL }, environment);
+    int error = posix_spawn(&child, path, nullptr, nullptr, (char *[]){ path, nullptr }, environment);
     if (!error)
-        waitpid(child, NULL, 0);
+        waitpid(child, nullptr, 0);
     bool started = !error || (error == ENOEXEC && program_is_plain_script(directory, path));
-    return started ? NULL : program_explain_exec(app, path, error);
+    return started ? nullptr : program_explain_exec(app, path, error);
 }
 
 static void expect(LaunchFailure *failure, LaunchFailure__Reason reason, const char *words)
@@ -92,12 +92,12 @@ static void expect_of(const char *name, LaunchFailure__Reason reason, const char
 
 static void expect_found(const App *app, const char *expected)
 {
-    AUTO_FREE char *path = NULL;
+    AUTO_FREE char *path = nullptr;
     assert_null(program_find(app, environment, &path));
     assert_string_equal(path, expected);
 }
 
-static void searches_in_order(UNUSED void **state)
+static void searches_in_order(void **)
 {
     App app = app_for("app");
     app.search_path = "first";
@@ -112,7 +112,7 @@ static void searches_in_order(UNUSED void **state)
     expect_found(&app, "first/app");
 }
 
-static void explains_a_bad_name(UNUSED void **state)
+static void explains_a_bad_name(void **)
 {
     assert_int_equal(symlink("gone", "link"), 0);
     expect_of("./app", REASON(NOT_FOUND), "./app does not exist");
@@ -129,7 +129,7 @@ static void explains_a_bad_name(UNUSED void **state)
     expect(try_to_start(&app), REASON(NO_DIRECTORY), "Not a directory");
 }
 
-static void explains_a_bad_script(UNUSED void **state)
+static void explains_a_bad_script(void **)
 {
     static const char *const cases[][2] = {
         { "#!/bin/sh\r\ntrue\r\n", "the #! line of ./app ends in a carriage return" },
@@ -149,7 +149,7 @@ static void explains_a_bad_script(UNUSED void **state)
     }
 }
 
-static void lets_a_good_script_start(UNUSED void **state)
+static void lets_a_good_script_start(void **)
 {
     static const char *const scripts[] = { "true",
                                            "# caf\xc3\xa9\n",
@@ -164,14 +164,14 @@ static void lets_a_good_script_start(UNUSED void **state)
     }
 }
 
-static void explains_a_bad_binary(UNUSED void **state)
+static void explains_a_bad_binary(void **)
 {
     make_file("app", 0700, "", 0);
     expect_of("./app", REASON(BAD_FORMAT), "./app is an empty file");
     make_file("app", 0700, "\xcf\xfa\xed\xfe\0\0", 6);
     expect_of("./app", REASON(BAD_FORMAT), "not a Linux program");
 
-    struct buffer image = { 0 };
+    struct buffer image = {};
     struct executable own;
     assert_int_equal(read_file(AT_FDCWD, "/proc/self/exe", SIZE_MAX, &image), 0);
     executable_read(AT_FDCWD, "/proc/self/exe", &own);
@@ -196,10 +196,10 @@ static void explains_a_bad_binary(UNUSED void **state)
     buffer_free(&image);
 }
 
-static void explains_a_noexec_mount(UNUSED void **state)
+static void explains_a_noexec_mount(void **)
 {
-    if (unshare(CLONE_NEWNS) < 0 || mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("none", "bin", "tmpfs", MS_NOEXEC, NULL) < 0)
+    if (unshare(CLONE_NEWNS) < 0 || mount("none", "/", "none", MS_REC | MS_PRIVATE, nullptr) < 0 ||
+        mount("none", "bin", "tmpfs", MS_NOEXEC, nullptr) < 0)
         skip();
     make_script("bin/app", "#!/bin/sh\n");
     expect_of("app", REASON(NOT_EXECUTABLE), "bin/app is on a file system that is mounted noexec");
@@ -212,7 +212,7 @@ static LaunchFailure *after_exit(int code, const char *text)
 }
 
 /* These replay the words of glibc's loader. */
-static void reads_the_loaders_complaint(UNUSED void **state)
+static void reads_the_loaders_complaint(void **)
 {
     static const char missing[] = "earlier\n./a: error while loading shared libraries: libx.so.1: cannot open shared "
                                   "object file: No such file or directory\n";
@@ -232,7 +232,7 @@ static void reads_the_loaders_complaint(UNUSED void **state)
     assert_null(after_exit(1, "ImportError: /l/libc.so.6: version `GLIBC_2.99' not found (required by m.so)\n"));
 }
 
-static void explains_a_shortage(UNUSED void **state)
+static void explains_a_shortage(void **)
 {
     App app = app_for("true");
     expect(program_explain_step("make a pipe", EMFILE), REASON(RESOURCES), "cannot make a pipe: Too many open files");
@@ -249,5 +249,5 @@ int main(void)
         IN_DIRECTORY(explains_a_bad_binary), IN_DIRECTORY(explains_a_noexec_mount),
         IN_DIRECTORY(explains_a_shortage),   cmocka_unit_test(reads_the_loaders_complaint),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -54,7 +54,7 @@ int install_hooks(void (*allocated)(const void *, size_t),
 size_t allocated_size(const void *memory) __asm__("__sanitizer_get_allocated_size");
 static ssize_t held_bytes, most_bytes;
 
-static void on_allocated(UNUSED const void *memory, size_t size)
+static void on_allocated(const void *, size_t size)
 {
     held_bytes += (ssize_t)size;
     most_bytes = MAX(most_bytes, held_bytes);
@@ -85,7 +85,7 @@ void wrap_forks_wait(struct run *run)
 {
     figures->hydrun_bytes = peak_bytes();
     figures->hydrun_us = clock() * (SECOND / CLOCKS_PER_SEC);
-    waitpid(run->nodes[0].forked_pid, NULL, 0);
+    waitpid(run->nodes[0].forked_pid, nullptr, 0);
 }
 
 static void write_hosts(int fd)
@@ -113,7 +113,7 @@ static void become_hydrun(int hosts_fd, int said_fd)
     signal(SIGSEGV, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     char *hosts = xasprintf("/proc/self/fd/%d", hosts_fd), *size = xasprintf("%zu", node_count * RANKS_PER_NODE);
-    char *words[] = { "hydrun", "--grace", "1h", "--report", "/dev/null", "-f", hosts, "-n", size, "./app", NULL };
+    char *words[] = { "hydrun", "--grace", "1h", "--report", "/dev/null", "-f", hosts, "-n", size, "./app", nullptr };
 #ifdef __SANITIZE_ADDRESS__
     install_hooks(on_allocated, on_freed);
 #else
@@ -131,7 +131,7 @@ static int run_hydrun(struct buffer *said)
     AUTO_CLOSE int hosts_fd = memfd_create("hosts", MFD_CLOEXEC);
     AUTO_CLOSE int said_fd = memfd_create("said", MFD_CLOEXEC);
     write_hosts(hosts_fd);
-    *figures = (struct figures){ 0 };
+    *figures = (struct figures){};
     fflush(stdout);
     alarm(900);
     pid_t pid = fork();
@@ -168,7 +168,7 @@ static void stays_within_bounds(void **state)
         print_figures(&said);
 
     assert_int_equal(status, W_EXITCODE(scenario->status, 0));
-    assert_true(scenario->message ? strstr((char *)said.data, scenario->message) != NULL : !said.size);
+    assert_true(scenario->message ? strstr((char *)said.data, scenario->message) != nullptr : !said.size);
     assert_in_range(said.size, 0, 3000);
     assert_int_equal(figures->nodes, node_count);
     assert_int_equal(figures->ranks, size);
@@ -192,16 +192,16 @@ int main(int argc, char **argv)
 {
     prints_figures = argc > 1;
     if (argc > 1)
-        node_count = strtoul(argv[1], NULL, 10);
+        node_count = strtoul(argv[1], nullptr, 10);
     if (node_count < (size_t)4 * FANOUT || node_count % 2) {
         fprintf(stderr, "usage: scale [NODES [SCENARIO]], with an even number of nodes from %d\n", 4 * FANOUT);
         return 2;
     }
     if (argc > 2)
         cmocka_set_test_filter(argv[2]);
-    figures = mmap(NULL, sizeof *figures, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    figures = mmap(nullptr, sizeof *figures, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     struct CMUnitTest tests[COUNT_OF(scenarios)];
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
         tests[i] = (struct CMUnitTest){ scenarios[i].name, stays_within_bounds, .initial_state = &scenarios[i] };
-    return _cmocka_run_group_tests("scale", tests, COUNT_OF(tests) - !prints_figures, NULL, NULL);
+    return _cmocka_run_group_tests("scale", tests, COUNT_OF(tests) - !prints_figures, nullptr, nullptr);
 }

@@ -16,7 +16,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define WRAPPED(name) __typeof__(name) wrap_##name __asm__("__wrap_" #name), real_##name __asm__("__real_" #name)
+#define WRAPPED(name) typeof(name) wrap_##name __asm__("__wrap_" #name), real_##name __asm__("__real_" #name)
 #define NOTE_MOST(figure, value) (figures->figure = MAX(figures->figure, value))
 #define GATHERED_BYTES 100
 
@@ -114,7 +114,7 @@ static void report(struct simulated *node, bool stopped)
     tree_contribute(node->tree, UP(DRAINED, drained, &nothing));
 }
 
-static void stop(struct simulated *node, UNUSED Up *up)
+static void stop(struct simulated *node, Up *)
 {
     report(node, true);
 }
@@ -129,7 +129,7 @@ static void disconnect(struct simulated *node)
         node->parent_reader->closed(node->branch, 0);
 }
 
-static void finish(struct simulated *node, UNUSED Up *up)
+static void finish(struct simulated *node, Up *)
 {
     RankEnded alarm = RANK_ENDED__INIT;
     alarm.ends_run = true;
@@ -143,9 +143,9 @@ static void finish(struct simulated *node, UNUSED Up *up)
     }
 }
 
-static void enter_barrier(struct simulated *node, UNUSED Up *up)
+static void enter_barrier(struct simulated *node, Up *)
 {
-    struct buffer puts = { 0 };
+    struct buffer puts = {};
     if (!node->barriers)
         ranks_put(node->launch->nodes[0], &puts);
     Barrier barrier = BARRIER__INIT;
@@ -165,7 +165,7 @@ static void leave_barrier(struct simulated *node, const Barrier *piece)
         return;
     figures->barriers_passed += node->received == (node->barriers ? 0 : node->launch->size * scenario->put_size);
     node->received = 0;
-    later(++node->barriers < 2 ? enter_barrier : finish, node, NULL);
+    later(++node->barriers < 2 ? enter_barrier : finish, node, nullptr);
 }
 
 /* A node's tickets are its index plus 1 for the layout, and plus 2 for the gather. */
@@ -197,13 +197,13 @@ static void hear(struct simulated *node, const Answer *answer)
         ask(node, false);
     } else {
         figures->answers += ticket == index + 2 && answer->data.len == node_count * GATHERED_BYTES;
-        later(finish, node, NULL);
+        later(finish, node, nullptr);
     }
 }
 
 static void begin(struct simulated *node, const Launch *launch)
 {
-    static const struct tree_events events = { tell_parent, NULL };
+    static const struct tree_events events = { tell_parent, nullptr };
     size_t count;
     free(node_ranks(launch->nodes[0], &count));
     figures->nodes++;
@@ -230,13 +230,13 @@ static void descend(struct simulated *node, const Down *down)
     if (down->body_case == DOWN__BODY_GO && scenario->pmix)
         ask(node, true);
     else if (down->body_case == DOWN__BODY_GO)
-        later(scenario->put_size ? enter_barrier : finish, node, NULL);
+        later(scenario->put_size ? enter_barrier : finish, node, nullptr);
     else if (down->body_case == DOWN__BODY_BARRIER)
         leave_barrier(node, down->barrier);
     else if (down->body_case == DOWN__BODY_ANSWER)
         hear(node, down->answer);
     else if (down->body_case == DOWN__BODY_STOP)
-        later(stop, node, NULL);
+        later(stop, node, nullptr);
     else if (down->body_case == DOWN__BODY_VERDICT && node == nodes)
         NOTE_MOST(verdict_bytes, verdict__get_packed_size(down->verdict));
     descending--;
@@ -263,13 +263,13 @@ static void on_down(void *context, void *message)
         run_jobs();
 }
 
-static void on_hydrun_closed(UNUSED void *context, UNUSED int error)
+static void on_hydrun_closed(void *, int)
 {
     if (!--open_links)
         _exit(0);
 }
 
-static const struct link_reader down_reader = { &down__descriptor, TREE_MAX_FRAME, on_down, NULL, on_hydrun_closed };
+static const struct link_reader down_reader = { &down__descriptor, TREE_MAX_FRAME, on_down, nullptr, on_hydrun_closed };
 
 void cluster_prepare(void)
 {
@@ -310,25 +310,25 @@ static size_t calls_open;
 static void connect_hydrun(void *context)
 {
     AUTO_FREE struct pending *dial = context;
-    struct link *link = link_new(dial->loop, dial->fd, &down_reader, NULL);
+    struct link *link = link_new(dial->loop, dial->fd, &down_reader, nullptr);
     link_encrypt(link, key, true);
-    branch_join(dial->context, link, "boot", NULL);
+    branch_join(dial->context, link, "boot", nullptr);
 }
 
-static void connect_node(struct simulated *node, UNUSED Up *up)
+static void connect_node(struct simulated *node, Up *)
 {
-    branch_join(node->branch, (struct link *)node, "boot", NULL);
+    branch_join(node->branch, (struct link *)node, "boot", nullptr);
 }
 
-struct dial *wrap_dial_start(struct loop *loop, UNUSED const Network *network, UNUSED const char *host,
-                             const Enter *enter, UNUSED dial_done *done, void *context)
+struct dial *wrap_dial_start(struct loop *loop, const Network *, const char *, const Enter *enter, dial_done *,
+                             void *context)
 {
     if (nodes) {
         struct simulated *node = &nodes[enter->key->node];
         *node = (struct simulated){ .branch = context, .depth = dialling->depth + 1 };
         dialling->links++;
-        later(connect_node, node, NULL);
-        return NULL;
+        later(connect_node, node, nullptr);
+        return nullptr;
     }
     if (figures->hydrun_links == FANOUT)
         abort();
@@ -337,7 +337,7 @@ struct dial *wrap_dial_start(struct loop *loop, UNUSED const Network *network, U
     struct pending *dial = xcalloc(1, sizeof *dial);
     *dial = (struct pending){ .loop = loop, .fd = pair[0], .context = context };
     timer_start(&dial->timer, loop, 0, connect_hydrun, dial);
-    return NULL;
+    return nullptr;
 }
 
 static void answer_call(void *context)
@@ -358,8 +358,8 @@ static void answer_call(void *context)
     call->done(call->context, reply);
 }
 
-struct call *wrap_call_start(struct loop *loop, UNUSED const Network *network, UNUSED const char *host,
-                             const Request *request, UNUSED uint64_t timeout_us, call_done *done, void *context)
+struct call *wrap_call_start(struct loop *loop, const Network *, const char *, const Request *request, uint64_t,
+                             call_done *done, void *context)
 {
     const RunKey *run = request->body_case == REQUEST__BODY_INQUEST ? request->inquest->key : request->conclude->key;
     struct pending *call = xcalloc(1, sizeof *call);
@@ -367,10 +367,10 @@ struct call *wrap_call_start(struct loop *loop, UNUSED const Network *network, U
     calls_open++;
     NOTE_MOST(hydrun_calls, calls_open);
     timer_start(&call->timer, loop, 0, answer_call, call);
-    return NULL;
+    return nullptr;
 }
 
-void wrap_liveness_start(UNUSED struct liveness *liveness)
+void wrap_liveness_start(struct liveness *)
 {
 }
 
@@ -407,5 +407,5 @@ void wrap_link_free(struct link *link)
     if (!nodes)
         real_link_free(link);
     else if (link)
-        ((struct simulated *)link)->parent_reader = NULL;
+        ((struct simulated *)link)->parent_reader = nullptr;
 }

@@ -31,7 +31,7 @@ void ranks_put(const Node *node, struct buffer *puts)
 void ranks_check_puts(const Launch *launch, const Barrier *barrier)
 {
     struct pmi_node node = { .launch = launch };
-    pmi_node_init(&node, NULL, NULL, 0);
+    pmi_node_init(&node, nullptr, nullptr, 0);
     uint64_t began_us = monotonic_us();
     pmi_node_release(&node, barrier->puts.data, barrier->puts.len);
     figures->store_us += monotonic_us() - began_us;

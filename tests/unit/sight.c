@@ -31,7 +31,7 @@ static char *hang_verdict(Sight *sight)
     return verdict_text(verdict, "hydrun");
 }
 
-static void nodes_fold_in_any_order(UNUSED void **state)
+static void nodes_fold_in_any_order(void **)
 {
     AUTO_MESSAGE Sight *all = message_new(&sight__descriptor);
     for (uint32_t node = 4; node--;) {
@@ -47,7 +47,7 @@ static void nodes_fold_in_any_order(UNUSED void **state)
                                  "  rank 37 is the odd one out\n"));
 }
 
-static void without_a_majority_no_rank_is_odd_and_the_verdict_stays_short(UNUSED void **state)
+static void without_a_majority_no_rank_is_odd_and_the_verdict_stays_short(void **)
 {
     AUTO_MESSAGE Sight *sight = message_new(&sight__descriptor);
     for (uint32_t rank = 0; rank < 100; rank++) {
@@ -60,7 +60,7 @@ static void without_a_majority_no_rank_is_odd_and_the_verdict_stays_short(UNUSED
     assert_non_null(strstr(text, "94 more groups"));
 }
 
-static void an_answer_that_hydrad_would_not_take_is_not_sent(UNUSED void **state)
+static void an_answer_that_hydrad_would_not_take_is_not_sent(void **)
 {
     AUTO_MESSAGE Sight *sight = message_new(&sight__descriptor);
     AUTO_FREE char *where = memset(xcalloc(REQUEST_MAX_FRAME + 1, 1), 'x', REQUEST_MAX_FRAME);
@@ -77,5 +77,5 @@ int main(void)
         cmocka_unit_test(without_a_majority_no_rank_is_odd_and_the_verdict_stays_short),
         cmocka_unit_test(an_answer_that_hydrad_would_not_take_is_not_sent),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

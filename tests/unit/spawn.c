@@ -58,7 +58,7 @@ static void expect_file_refused(const char *text, const char *words)
     expect_refusal(4, info, words);
 }
 
-static void a_spawn_that_is_refused_at_any_step_leaks_nothing(UNUSED void **state)
+static void a_spawn_that_is_refused_at_any_step_leaks_nothing(void **)
 {
     expect_refusal(0, "wdir=a", "at least one rank");
     expect_refusal(1, "host=a,b[1-3],c[3-1]", "bad range");
@@ -70,7 +70,7 @@ static void a_spawn_that_is_refused_at_any_step_leaks_nothing(UNUSED void **stat
     expect_file_refused("a max_slots=1\nb max_slots=1\n", "max_slots");
 }
 
-static void nor_does_one_that_is_discarded(UNUSED void **state)
+static void nor_does_one_that_is_discarded(void **)
 {
     assert_null(try_spawn(3, "wdir=a"));
     assert_null(try_spawn(3, "host=first:2,other"));
@@ -82,5 +82,5 @@ int main(void)
         cmocka_unit_test(a_spawn_that_is_refused_at_any_step_leaks_nothing),
         cmocka_unit_test(nor_does_one_that_is_discarded),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

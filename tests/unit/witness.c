@@ -13,11 +13,11 @@
 #define SIZES "total-vm:9000kB, anon-rss:100kB, file-rss:20kB, shmem-rss:4kB"
 #define FATAL_LINE "NVRM: Xid (PCI:0000:3b:00): 79, pid=77, GPU has fallen off the bus."
 
-enum { SHEPHERD = 50 };
+constexpr int SHEPHERD = 50;
 
-static void an_oom_kill_takes_its_cgroup_from_the_line_before(UNUSED void **state)
+static void an_oom_kill_takes_its_cgroup_from_the_line_before(void **)
 {
-    struct oom_preamble preamble = { 0 };
+    struct oom_preamble preamble = {};
     uint32_t uid;
     assert_null(parse_oom_line("oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
                                "oom_memcg=/job,task_memcg=/job/step,task=a) b,pid=77,uid=1000",
@@ -38,9 +38,9 @@ static void an_oom_kill_takes_its_cgroup_from_the_line_before(UNUSED void **stat
     assert_int_equal(uid, 0);
 }
 
-static void linux_4_18_tells_of_a_kill_in_two_lines(UNUSED void **state)
+static void linux_4_18_tells_of_a_kill_in_two_lines(void **)
 {
-    struct oom_preamble preamble = { 0 };
+    struct oom_preamble preamble = {};
     uint32_t uid;
     assert_null(parse_oom_line("Out of memory: Kill process 76 (sh) score 900 or sacrifice child", &preamble, &uid));
     AUTO_MESSAGE OomKill *kill = parse_oom_line("Killed process 77 (app) " SIZES, &preamble, &uid);
@@ -49,7 +49,7 @@ static void linux_4_18_tells_of_a_kill_in_two_lines(UNUSED void **state)
     assert_int_equal(uid, UNKNOWN_UID);
 }
 
-static void hardware_lines_are_read(UNUSED void **state)
+static void hardware_lines_are_read(void **)
 {
     static const struct {
         const char *line, *meaning;
@@ -86,7 +86,7 @@ static void hardware_lines_are_read(UNUSED void **state)
     }
 }
 
-static void the_log_keeps_its_backlog_through_a_storm_and_ignores_users(UNUSED void **state)
+static void the_log_keeps_its_backlog_through_a_storm_and_ignores_users(void **)
 {
     struct loop *loop;
     int ends[2];
@@ -129,7 +129,7 @@ static size_t count_sightings(const Testimony *testimony, uint32_t pid, int32_t 
     return count;
 }
 
-static void the_death_that_matters_is_not_crowded_out(UNUSED void **state)
+static void the_death_that_matters_is_not_crowded_out(void **)
 {
     struct deaths deaths = { .shepherd_pid = SHEPHERD };
     uint32_t pid = 1000;
@@ -151,7 +151,7 @@ static void the_death_that_matters_is_not_crowded_out(UNUSED void **state)
     deaths_free(&deaths);
 }
 
-static void a_user_at_the_limit_keeps_few_deaths_and_the_gravest(UNUSED void **state)
+static void a_user_at_the_limit_keeps_few_deaths_and_the_gravest(void **)
 {
     struct deaths deaths = { .shepherd_pid = SHEPHERD };
     held_elsewhere = MAX_USER_DEATHS;
@@ -166,7 +166,7 @@ static void a_user_at_the_limit_keeps_few_deaths_and_the_gravest(UNUSED void **s
     deaths_free(&deaths);
 }
 
-static void without_cgroups_ancestry_gives_the_rank(UNUSED void **state)
+static void without_cgroups_ancestry_gives_the_rank(void **)
 {
     struct deaths deaths = { .shepherd_pid = SHEPHERD };
     deaths_add(&deaths, &(struct death_event){ .pid = 77, .wait_status = SIGKILL, .ancestors = { SHEPHERD, 61 } }, 0);
@@ -197,5 +197,5 @@ int main(void)
         cmocka_unit_test(a_user_at_the_limit_keeps_few_deaths_and_the_gravest),
         cmocka_unit_test(without_cgroups_ancestry_gives_the_rank),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

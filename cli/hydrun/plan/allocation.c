@@ -32,7 +32,7 @@ static bool read_slurm_counts(const char *name, uint32_t *counts, size_t node_co
 
 static void read_slurm(struct entries *entries, const char *nodes)
 {
-    struct hostlist list = { 0 };
+    struct hostlist list = {};
     const char *complaint = hostlist_expand(&list, nodes);
     if (complaint)
         refuse("%s", complaint);
@@ -100,7 +100,7 @@ void read_allocation(struct entries *entries, const char *scheduler)
         if (value && (!scheduler || strcmp(scheduler, sources[i].scheduler) == 0)) {
             now_reading(sources[i].variable);
             sources[i].read(entries, value);
-            now_reading(NULL);
+            now_reading(nullptr);
         }
     }
 }
@@ -131,8 +131,8 @@ JobKey *current_job(void)
     if ((value = variable("PBS_JOBID")))
         return job_new("pbs", value);
     if (!(value = variable("LSB_JOBID")))
-        return NULL;
+        return nullptr;
     const char *index = variable("LSB_JOBINDEX") ?: "0";
-    AUTO_FREE char *element = strcmp(index, "0") != 0 ? xasprintf("%s[%s]", value, index) : NULL;
+    AUTO_FREE char *element = strcmp(index, "0") != 0 ? xasprintf("%s[%s]", value, index) : nullptr;
     return job_new("lsf", element ?: value);
 }

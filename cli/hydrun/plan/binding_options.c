@@ -47,7 +47,7 @@ bool read_numbers(const char *text, const char *separator, uint32_t limit, uint3
 
 const char *run_variable(const struct request *request, const char *name)
 {
-    const char *common = scope_variable(&request->run, name) ?: getenv(name), *first = NULL;
+    const char *common = scope_variable(&request->run, name) ?: getenv(name), *first = nullptr;
     for (size_t i = 0; i < request->part_count; i++) {
         const char *value = scope_variable(&request->parts[i].scope, name) ?: common;
         if (i && (value && first ? strcmp(value, first) != 0 : value != first))
@@ -79,7 +79,7 @@ static Extent *read_extent(const char *option, const char *text)
     for (size_t level = 0; level < COUNT_OF(names); level++)
         if (is_one_of(name, names[level]))
             return extent_new(level, count ? number_or_refuse(what, count, 1, MAX_CPUS) : 1);
-    return NULL;
+    return nullptr;
 }
 
 static void read_user_lists(BindRequest *binding, const char *option, const char *text)
@@ -175,8 +175,8 @@ static const struct option binding_rows[] = {
     { "-bind-to -binding", "WHAT", set_binding, "none, hwthread, core[:N], l3cache, numa, socket, gpu, rr, user:0+1,2-3", RUN, 0 },
     { "-membind", "POLICY", set_membind, "none, firsttouch, bind[:NODES] or interleave[:NODES]", RUN, 0 },
     { "-gpus-per-proc", "N", set_gpus, "give each rank the N nearest of the job's GPUs", RUN, 0 },
-    { "-report-bindings", NULL, set_report, "print each rank's CPUs, NUMA nodes and GPUs", RUN, 0 },
-    { "-cpu-bind", "none", set_cpu_bind, NULL, RUN, 0 },
+    { "-report-bindings", nullptr, set_report, "print each rank's CPUs, NUMA nodes and GPUs", RUN, 0 },
+    { "-cpu-bind", "none", set_cpu_bind, nullptr, RUN, 0 },
 };
 // clang-format on
 
@@ -193,9 +193,9 @@ void settle_binding(struct request *request)
         binding->map = message_copy(binding->bind);
     if (binding->gpus_per_rank || binding->method == BIND_REQUEST__METHOD__NEAR_GPU) {
         const char *visible = run_variable(request, "CUDA_VISIBLE_DEVICES");
-        binding->gpus_limited = visible != NULL;
+        binding->gpus_limited = visible != nullptr;
         binding->visible_gpus = xstrdup(visible ?: "");
     }
     if (!binding->method && !binding->memory && !binding->assigns_gpus && !binding->report)
-        request->plan->launch.binding = NULL;
+        request->plan->launch.binding = nullptr;
 }

@@ -6,7 +6,7 @@
 char **preview_bindings(const Launch *launch)
 {
     if (!launch->binding)
-        return NULL;
+        return nullptr;
     char **texts = xcalloc(launch->size, sizeof *texts);
     /* Nodes with as many ranks have the same bindings. */
     AUTO_FREE char ***by_count = xcalloc(MAX_RANKS_PER_NODE + 1, sizeof *by_count);

@@ -27,7 +27,7 @@ static void close_part(struct request *request)
         refuse("more than %d parts, which is the limit; join those of one program with -n", MAX_PARTS);
     request->has_uncounted_part |= !request->open_part.rank_count;
     APPEND(request->parts, request->part_count, request->open_part);
-    request->open_part = (struct part){ 0 };
+    request->open_part = (struct part){};
 }
 
 /* Options with no program after them stay open for the next call: a file may give them a line of their own. */
@@ -102,7 +102,7 @@ void read_command_line(struct request *request, char *const *words, size_t count
 
     const char *path = request->config_path ?: variable("HYDRA_CONFIG_FILE");
     if (path) {
-        request->config_path = NULL;
+        request->config_path = nullptr;
         read_lines("configuration file", path, take_config_line, request);
         if (request->config_path)
             refuse("%s: one configuration file cannot name another; join them", path);

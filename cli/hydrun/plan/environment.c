@@ -21,14 +21,14 @@ static ProtobufCBinaryData as_block(const struct buffer *settings)
 /* envz_merge() does the same in quadratic time. */
 ProtobufCBinaryData overlay_settings(ProtobufCBinaryData under, ProtobufCBinaryData over)
 {
-    void *names = NULL;
-    for (const char *setting = NULL; (setting = next_setting(over, setting));)
+    void *names = nullptr;
+    for (const char *setting = nullptr; (setting = next_setting(over, setting));)
         variables_add(&names, setting);
-    struct buffer merged = { 0 };
-    for (const char *setting = NULL; (setting = next_setting(under, setting));)
+    struct buffer merged = {};
+    for (const char *setting = nullptr; (setting = next_setting(under, setting));)
         if (!variables_find(&names, setting))
             buffer_append(&merged, setting, strlen(setting) + 1);
-    for (const char *setting = NULL; (setting = next_setting(over, setting));)
+    for (const char *setting = nullptr; (setting = next_setting(over, setting));)
         if (variables_find(&names, setting) == setting)
             buffer_append(&merged, setting, strlen(setting) + 1);
     variables_free(names);
@@ -37,8 +37,8 @@ ProtobufCBinaryData overlay_settings(ProtobufCBinaryData under, ProtobufCBinaryD
 
 const char *scope_variable(const struct scope *scope, const char *name)
 {
-    const char *value = NULL;
-    for (const char *setting = NULL; (setting = next_setting(as_block(&scope->settings), setting));)
+    const char *value = nullptr;
+    for (const char *setting = nullptr; (setting = next_setting(as_block(&scope->settings), setting));)
         if (compare_variables(setting, name) == 0)
             value = setting + strlen(name) + 1;
     return value;
@@ -46,14 +46,14 @@ const char *scope_variable(const struct scope *scope, const char *name)
 
 static ProtobufCBinaryData environment_under(const struct scope *filter, struct request *request)
 {
-    void *names = NULL;
+    void *names = nullptr;
     AUTO_FREE char *listed = xstrdup(filter->listed.size ? (const char *)filter->listed.data : "");
     for (char *rest = listed, *name; (name = strtok_r(rest, "," BLANKS, &rest));)
         variables_add(&names, name);
-    struct buffer passed = { 0 };
+    struct buffer passed = {};
     for (char **setting = environ; setting && *setting; setting++) {
         count_bytes(request, strlen(*setting) + 1);
-        if ((variables_find(&names, *setting) != NULL) == (filter->passing == PASS_LISTED))
+        if ((variables_find(&names, *setting) != nullptr) == (filter->passing == PASS_LISTED))
             buffer_append(&passed, *setting, strlen(*setting) + 1);
     }
     variables_free(names);
@@ -73,7 +73,7 @@ void set_app_environment(App *app, struct request *request, const struct part *p
     const struct scope *scope = &part->scope;
     bool run_filters = request->run.passing > PASS_ALL;
     app->own_environment = scope->passing > PASS_ALL || (scope->passing == PASS_ALL && run_filters);
-    ProtobufCBinaryData passed = app->own_environment ? environment_under(scope, request) : (ProtobufCBinaryData){ 0 };
+    ProtobufCBinaryData passed = app->own_environment ? environment_under(scope, request) : (ProtobufCBinaryData){};
     app->environment = overlay_settings(passed, as_block(&scope->settings));
     free(passed.data);
 }

@@ -19,7 +19,7 @@ static void export_variable(const struct use *use)
     struct use setting = *use;
     if (!use->request->part_count)
         setting.scope = &use->request->run;
-    AUTO_FREE char *own = getenv(use->value) ? xasprintf("%s=%s", use->value, getenv(use->value)) : NULL;
+    AUTO_FREE char *own = getenv(use->value) ? xasprintf("%s=%s", use->value, getenv(use->value)) : nullptr;
     if (!strchr(use->value, '='))
         setting.value = own;
     if (setting.value)
@@ -59,19 +59,19 @@ static const struct option environment_rows[] = {
     { "-genv", SETTING_FORM, set_variable, "set a variable; NAME=VALUE works too", RUN, 0 },
     { "-env", SETTING_FORM, set_variable, "the same, over -genv", PART, 0 },
     { "-x", "NAME[=VALUE]", export_variable, "pass or set a variable", PART, 0 },
-    { "-genvall", NULL, set_passing, "pass all of hydrun's variables (the default)", RUN, PASS_ALL },
-    { "-genvnone", NULL, set_passing, "pass none", RUN, PASS_LISTED },
+    { "-genvall", nullptr, set_passing, "pass all of hydrun's variables (the default)", RUN, PASS_ALL },
+    { "-genvnone", nullptr, set_passing, "pass none", RUN, PASS_LISTED },
     { "-genvlist", "NAMES", set_passing, "pass only these, with commas between", RUN, PASS_LISTED },
     { "-genvexcl", "NAMES", set_passing, "pass all but these", RUN, PASS_UNLISTED },
-    { "-envall", NULL, set_passing, "as -genvall", PART, PASS_ALL },
-    { "-envnone", NULL, set_passing, "as -genvnone", PART, PASS_LISTED },
+    { "-envall", nullptr, set_passing, "as -genvall", PART, PASS_ALL },
+    { "-envnone", nullptr, set_passing, "as -genvnone", PART, PASS_LISTED },
     { "-envlist", "NAMES", set_passing, "as -genvlist", PART, PASS_LISTED },
     { "-envexcl", "NAMES", set_passing, "as -genvexcl", PART, PASS_UNLISTED },
     { "-gwdir", "DIR", set_directory, "run in DIR", RUN, 0 },
     { "-wdir -wd", "DIR", set_directory, "the same", PART, 0 },
     { "-gpath", "DIRS", set_search_path, "look for the program here before PATH", RUN, 0 },
     { "-path", "DIRS", set_search_path, "the same", PART, 0 },
-    { "-iface", "NAME", set_interface, NULL, RUN, 0 },
+    { "-iface", "NAME", set_interface, nullptr, RUN, 0 },
 };
 // clang-format on
 

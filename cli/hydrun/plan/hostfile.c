@@ -23,10 +23,10 @@ static const char *cut_count(char *item)
 {
     char *colon = strchr(item, ':');
     if (!colon)
-        return NULL;
+        return nullptr;
     AUTO_FREE char *address = xasprintf("%.*s", (int)strcspn(item, "%"), item);
-    if (inet_pton(AF_INET6, address, &(struct in6_addr){ 0 }) == 1)
-        return NULL;
+    if (inet_pton(AF_INET6, address, &(struct in6_addr){}) == 1)
+        return nullptr;
     *colon = '\0';
     return colon + 1;
 }
@@ -71,7 +71,7 @@ void read_host_list(struct entries *entries, const char *list)
     set_text(&entries->hosts->list, list);
     char *copy = entries->hosts->list;
     tidy_blanks(copy);
-    add_items(entries, copy, (struct counts){ 0 });
+    add_items(entries, copy, (struct counts){});
     if (!entries->count)
         refuse("'%s' names no host; write a list as a,b:4,node[01-16]", list);
 }
@@ -95,7 +95,7 @@ static void take_line(void *context, char *line)
 {
     struct entries *entries = context;
     /* Schedulers write a line for each slot. */
-    struct host *last = entries->count ? entries->items[entries->count - 1].host : NULL;
+    struct host *last = entries->count ? entries->items[entries->count - 1].host : nullptr;
     if (last && strcmp(line, last->name) == 0) {
         entries_add(entries, last, 0);
         return;
@@ -103,7 +103,7 @@ static void take_line(void *context, char *line)
     *strchrnul(line, '#') = '\0';
     tidy_blanks(line);
     char *list = strsep(&line, " ");
-    struct counts counts = { 0 };
+    struct counts counts = {};
     while (line) {
         take_attribute(&counts, list, strsep(&line, " "));
         entries->says_slots = true;

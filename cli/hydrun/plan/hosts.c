@@ -84,7 +84,8 @@ static bool is_own_address(struct hosts *hosts, const struct sockaddr *address)
 static bool has_own_address(struct hosts *hosts, const char *name, int flags)
 {
     struct addrinfo *addresses;
-    if (getaddrinfo(name, NULL, &(struct addrinfo){ .ai_flags = flags, .ai_socktype = SOCK_STREAM }, &addresses) != 0)
+    if (getaddrinfo(name, nullptr, &(struct addrinfo){ .ai_flags = flags, .ai_socktype = SOCK_STREAM }, &addresses) !=
+        0)
         return false;
     bool own = false;
     for (const struct addrinfo *address = addresses; address; address = address->ai_next)

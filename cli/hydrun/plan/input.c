@@ -48,12 +48,12 @@ char *catch_refusal(void (*work)(void *context), void *context)
 {
     jmp_buf back;
     catcher = &back;
-    refusal = NULL;
+    refusal = nullptr;
     if (setjmp(back) == 0)
         work(context);
-    catcher = NULL;
+    catcher = nullptr;
     buffer_free(&file);
-    now_reading(NULL);
+    now_reading(nullptr);
     return refusal;
 }
 
@@ -68,7 +68,7 @@ uint32_t number_or_refuse(const char *what, const char *text, uint32_t min, uint
 const char *variable(const char *name)
 {
     const char *value = getenv(name);
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 /* Windows tools write UTF-16 with a byte-order mark. What cannot be converted is left as it is. */
@@ -77,7 +77,7 @@ static void convert_from_utf16(struct buffer *content)
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return;
-    struct buffer converted = { 0 };
+    struct buffer converted = {};
     size_t in_left = content->size, out_left = 2 * content->size;
     char *in = (char *)content->data, *out = (char *)buffer_reserve(&converted, out_left + 1);
     if (iconv(converter, &in, &in_left, &out, &out_left) == 0) {

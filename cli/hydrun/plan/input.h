@@ -6,7 +6,7 @@
 #define BLANKS " \t"
 
 /* Prints one line, after the place being read if there is one, and exits with EXIT_USAGE. */
-void refuse(const char *format, ...) PRINTF_LIKE(1) __attribute__((noreturn));
+[[noreturn]] PRINTF_LIKE(1) void refuse(const char *format, ...);
 /* Runs `work`. A refusal ends only that, and its line is returned for the caller to free; else NULL. */
 char *catch_refusal(void (*work)(void *context), void *context);
 /* Names the place, such as a variable, in refusals from now on. NULL for the command line. */

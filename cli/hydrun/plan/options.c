@@ -43,7 +43,7 @@ const char *extend_list(struct buffer *list, const char *items)
     return (const char *)list->data;
 }
 
-static void ignore(const struct use *use UNUSED)
+static void ignore(const struct use *)
 {
 }
 
@@ -56,24 +56,24 @@ static void unsupported(const struct use *use)
 static const struct option foreign_rows[] = {
     /* These ask for what hydrun does anyway, or tune what it does not have. */
     { "-verbose -v -disable-x -noconf -ordered-output -silent-abort -hybrid-hosts -disable-hostname-propagation "
-      "-enable-auto-cleanup -oversubscribe -allow-run-as-root", NULL, ignore, NULL, RUN, 0 },
-    { "-demux -topolib -pmi-connect", "NAME", ignore, NULL, RUN, 0 },
+      "-enable-auto-cleanup -oversubscribe -allow-run-as-root", nullptr, ignore, nullptr, RUN, 0 },
+    { "-demux -topolib -pmi-connect", "NAME", ignore, nullptr, RUN, 0 },
 
-    { "-gpu-subdevs-per-proc", NULL, unsupported, "use -gpus-per-proc", RUN, 0 },
-    { "-output-from", NULL, unsupported, "give each rank a file with -outfile-pattern", RUN, 0 },
-    { "-enable-x", NULL, unsupported, "X11 is not forwarded; set DISPLAY with -genv", RUN, 0 },
-    { "-disable-auto-cleanup", NULL, unsupported, "a failure that would leave ranks waiting always ends the run", RUN, 0 },
-    { "-nameserver", NULL, unsupported, "pass MPI port names between runs in a file", RUN, 0 },
-    { "-rankmap -order-nodes", NULL, unsupported, "list the hosts in the ranks' order with -machinefile", RUN, 0 },
-    { "-gdb -gdb-args -gtool -gtoolfile -aps -mps", NULL, unsupported,
+    { "-gpu-subdevs-per-proc", nullptr, unsupported, "use -gpus-per-proc", RUN, 0 },
+    { "-output-from", nullptr, unsupported, "give each rank a file with -outfile-pattern", RUN, 0 },
+    { "-enable-x", nullptr, unsupported, "X11 is not forwarded; set DISPLAY with -genv", RUN, 0 },
+    { "-disable-auto-cleanup", nullptr, unsupported, "a failure that would leave ranks waiting always ends the run", RUN, 0 },
+    { "-nameserver", nullptr, unsupported, "pass MPI port names between runs in a file", RUN, 0 },
+    { "-rankmap -order-nodes", nullptr, unsupported, "list the hosts in the ranks' order with -machinefile", RUN, 0 },
+    { "-gdb -gdb-args -gtool -gtoolfile -aps -mps", nullptr, unsupported,
       "name the tool as the program, as in: hydrun -n 1 gdb ./program", RUN, 0 },
-    { "-tune", NULL, unsupported, "use -genv I_MPI_TUNING_BIN FILE", RUN, 0 },
-    { "-mca -gmca", NULL, unsupported, "use -genv OMPI_MCA_name value", RUN, 0 },
-    { "-profile -prot -memory-alloc-kinds", NULL, unsupported, "leave it out", RUN, 0 },
+    { "-tune", nullptr, unsupported, "use -genv I_MPI_TUNING_BIN FILE", RUN, 0 },
+    { "-mca -gmca", nullptr, unsupported, "use -genv OMPI_MCA_name value", RUN, 0 },
+    { "-profile -prot -memory-alloc-kinds", nullptr, unsupported, "leave it out", RUN, 0 },
 };
 // clang-format on
 
-static const struct option_group foreign_options = { NULL, foreign_rows, COUNT_OF(foreign_rows) };
+static const struct option_group foreign_options = { nullptr, foreign_rows, COUNT_OF(foreign_rows) };
 
 static const struct option_group *const groups[] = {
     &placement_options, &binding_options, &environment_options, &stream_options,
@@ -90,7 +90,7 @@ static void show_option(const struct option *option)
     printf("%*s%s\n", HELP_COLUMN - width, "", option->text);
 }
 
-void show_help(const struct use *use UNUSED)
+void show_help(const struct use *)
 {
     puts("Usage: hydrun [options] program [arguments] [: [options] program [arguments]]...\n"
          "Starts an MPI program and, if it fails, says why.\n\n"
@@ -147,9 +147,9 @@ size_t take_option(struct request *request, char *const *words, size_t count)
     size_t used = 1;
     if (option->value && !value && used < count)
         value = words[used++];
-    AUTO_FREE char *setting = NULL;
+    AUTO_FREE char *setting = nullptr;
     if (value && option->value && strcmp(option->value, SETTING_FORM) == 0 && !strchr(value, '='))
-        value = setting = used < count ? xasprintf("%s=%s", value, words[used++]) : NULL;
+        value = setting = used < count ? xasprintf("%s=%s", value, words[used++]) : nullptr;
     bool may_be_empty = option->value && is_one_of(option->value, "TEXT|NAMES");
     if (option->value && (!value || (!*value && !may_be_empty)))
         refuse("%s needs a value: %s %s", name, name, option->value);

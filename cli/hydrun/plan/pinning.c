@@ -27,7 +27,7 @@ struct setting {
 
 static void set(struct setting *setting, const char *source, const char *value)
 {
-    char *end = setting->value = value && *value ? xstrdup(value) : NULL;
+    char *end = setting->value = value && *value ? xstrdup(value) : nullptr;
     for (; end && *value; value++)
         if (!isspace((unsigned char)*value))
             *end++ = (char)tolower((unsigned char)*value);
@@ -36,7 +36,7 @@ static void set(struct setting *setting, const char *source, const char *value)
     setting->source = source;
 }
 
-static void __attribute__((noreturn)) refuse_setting(const struct setting *setting, const char *forms)
+[[noreturn]] static void refuse_setting(const struct setting *setting, const char *forms)
 {
     refuse("%s takes %s, not '%s'", setting->source, forms, setting->value);
 }
@@ -77,7 +77,7 @@ static bool read_masks(BindRequest *binding, const char *text)
         size_t digits = strspn(text, "0123456789abcdef");
         CpuList *list = message_new(&cpu_list__descriptor);
         for (size_t cpu = 0; cpu < 4 * digits && digits <= MAX_CPUS / 4; cpu++)
-            if (strtoul((char[]){ text[digits - 1 - cpu / 4], '\0' }, NULL, 16) >> cpu % 4 & 1)
+            if (strtoul((char[]){ text[digits - 1 - cpu / 4], '\0' }, nullptr, 16) >> cpu % 4 & 1)
                 APPEND(list->cpus, list->n_cpus, cpu);
         if (!list->n_cpus)
             return false;
@@ -90,7 +90,7 @@ static bool read_masks(BindRequest *binding, const char *text)
 /* The first of a list, which is for nested parallelism. 0 if it says nothing. */
 static uint32_t thread_count(const char *text)
 {
-    unsigned long count = text ? strtoul(text, NULL, 10) : 0;
+    unsigned long count = text ? strtoul(text, nullptr, 10) : 0;
     return count < MAX_CPUS ? count : MAX_CPUS;
 }
 
@@ -141,7 +141,7 @@ static bool read_processors(BindRequest *binding, const char *text)
     if (*text == '[')
         return read_masks(binding, text);
     if (isdigit((unsigned char)*text)) {
-        AUTO_FREE uint32_t *cpus = NULL;
+        AUTO_FREE uint32_t *cpus = nullptr;
         size_t count = 0;
         bool valid = read_numbers(text, ",", MAX_CPUS, &cpus, &count);
         for (size_t i = 0; i < count; i++) {
@@ -172,7 +172,7 @@ static bool read_processors(BindRequest *binding, const char *text)
 
 void read_pinning(struct request *request)
 {
-    struct setting settings[KEY_COUNT] = { 0 };
+    struct setting settings[KEY_COUNT] = {};
     for (enum key key = PIN; key < KEY_COUNT && request->dialect == DIALECT_INTEL; key++)
         set(&settings[key], keys[key].variable, run_variable(request, keys[key].variable));
     if (request->pinning)

@@ -85,7 +85,7 @@ static void set_config_file(const struct use *use)
 static const struct option placement_rows[] = {
     { "-n -np", "N", set_rank_count, "start N ranks (default: one for each slot)", PART, 0 },
     { "-ppn -perhost -grr -npernode -N", "N", set_ranks_per_node, "put N ranks on each node in turn", RUN, 0 },
-    { "-rr", NULL, set_round_robin, "put one rank on each node in turn", RUN, 0 },
+    { "-rr", nullptr, set_round_robin, "put one rank on each node in turn", RUN, 0 },
     { "--map-by", "WHAT", set_mapping, "ppr:N:node (as -ppn N), node (as -rr), slot, or a step for -bind-to", RUN, 0 },
     { "-hosts -host", "LIST", set_hosts, "hosts, such as a,b:4,node[01-16]", PART, FORM_LIST },
     { "-hostlist -hosts-group -machines -machinelist", "LIST", set_hosts, "the same", RUN, FORM_RUN_LIST },
@@ -93,7 +93,7 @@ static const struct option placement_rows[] = {
     { "-f -hostfile", "FILE", set_hosts, "hosts, one to a line", RUN, FORM_FILE },
     { "-machinefile", "FILE", set_hosts, "the same, with counts that hold in either dialect", RUN, FORM_MACHINE_FILE },
     { "-machine", "LIST|FILE", set_hosts, "-hosts in the mpich dialect, -machinefile in intel", RUN, FORM_MACHINE },
-    { "-nolocal -skip-launch-node", NULL, set_skip_this_node, "put no rank on this node", RUN, 0 },
+    { "-nolocal -skip-launch-node", nullptr, set_skip_this_node, "put no rank on this node", RUN, 0 },
     { "-localhost", "NAME", set_own_name, "another name of this node", RUN, 0 },
     { "-rmk", "slurm|pbs|lsf|sge|ll|cobalt|user", set_scheduler, "whose allocation to read (user: nobody's)", RUN, 0 },
     { "--dialect", "mpich|intel", set_dialect, "whose placement (default: intel if I_MPI_ROOT is set)", RUN, 0 },

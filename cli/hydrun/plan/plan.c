@@ -14,7 +14,7 @@ static char *absolute(const char *path, char **working_directory)
 {
     if (path && *path == '/')
         return xstrdup(path);
-    if (!*working_directory && !(*working_directory = getcwd(NULL, 0)))
+    if (!*working_directory && !(*working_directory = getcwd(nullptr, 0)))
         refuse("cannot find the working directory: %s; change to another, or give -wdir", strerror(errno));
     return path ? xasprintf("%s/%s", *working_directory, path) : xstrdup(*working_directory);
 }
@@ -23,7 +23,7 @@ static char *absolute(const char *path, char **working_directory)
 static char *absolute_search_path(const char *directories, char **working_directory)
 {
     AUTO_FREE char *copy = xstrdup(directories);
-    struct buffer joined = { 0 };
+    struct buffer joined = {};
     for (char *rest = copy, *directory; (directory = strtok_r(rest, ":", &rest));) {
         AUTO_FREE char *path = absolute(directory, working_directory);
         if (joined.size)
@@ -36,7 +36,7 @@ static char *absolute_search_path(const char *directories, char **working_direct
 
 static void add_apps(Launch *launch, struct request *request)
 {
-    AUTO_FREE char *working_directory = NULL;
+    AUTO_FREE char *working_directory = nullptr;
     const char *run_directory = request->run.directory;
     if (!run_directory && request->dialect == DIALECT_INTEL)
         run_directory = request->parts[0].scope.directory;
@@ -60,14 +60,15 @@ static void add_output(struct plan *plan, const char *pattern, size_t index, cha
 {
     if (!pattern)
         return;
-    struct buffer path = { 0 };
+    struct buffer path = {};
     if (!pattern_uses(pattern, "rhp")) {
-        expand_pattern(&path, pattern, &(struct pattern_values){ 0 });
+        expand_pattern(&path, pattern, &(struct pattern_values){});
         buffer_append(&path, "", 1);
         plan->output_files[index] = (char *)path.data;
         return;
     }
-    AUTO_FREE char *working_directory = NULL, *start = *pattern == '/' ? xstrdup("") : absolute("", &working_directory);
+    AUTO_FREE char *working_directory = nullptr,
+                   *start = *pattern == '/' ? xstrdup("") : absolute("", &working_directory);
     for (const char *at = start; *at; at++)
         buffer_append(&path, *at == '%' ? "%%" : at, *at == '%' ? 2 : 1);
     buffer_append(&path, pattern, strlen(pattern) + 1);

@@ -110,4 +110,4 @@ char **preview_bindings(const Launch *launch);
 void show_ranks(const Launch *launch);
 void show_rank_map(const Launch *launch);
 /* Exits, with a complaint if stdout could not be written. */
-void finish_showing(void) __attribute__((noreturn));
+[[noreturn]] void finish_showing(void);

@@ -165,7 +165,7 @@ static void set_dry_run(const struct use *use)
     use->request->dry_run = true;
 }
 
-static void show_version(const struct use *use UNUSED)
+static void show_version(const struct use *)
 {
     puts("hydrun (hydrad) " PACKAGE_VERSION);
     finish_showing();
@@ -173,15 +173,15 @@ static void show_version(const struct use *use UNUSED)
 
 // clang-format off
 static const struct option stream_rows[] = {
-    { "-l -prepend-rank", NULL, set_label, "start each line with [RANK]", RUN, 0 },
+    { "-l -prepend-rank", nullptr, set_label, "start each line with [RANK]", RUN, 0 },
     { "-prepend-pattern", "TEXT", set_label, "start each line with TEXT; %r is the rank, %h its host", RUN, 0 },
-    { "-prepend-timestamp", NULL, set_time_stamps, "start each line with the time", RUN, 0 },
+    { "-prepend-timestamp", nullptr, set_time_stamps, "start each line with the time", RUN, 0 },
     { "-outfile-pattern -outfile", "FILE", set_output_pattern, "write stdout to FILE; with %r or %h, on each rank's node", RUN, 0 },
     { "-errfile-pattern -errfile", "FILE", set_output_pattern, "the same for stderr", RUN, 1 },
     { "-s -stdin", "RANK|all|none", set_stdin, "who reads stdin (default: rank 0)", RUN, 0 },
-    { "-print-all-exitcodes", NULL, set_print_exit_codes, "list every rank's status at the end", RUN, 0 },
-    { "-print-rank-map", NULL, set_print_rank_map, "list each node's ranks at the start", RUN, 0 },
-    { "--summary", NULL, set_summary, "print the time, CPU and memory used, at the end", RUN, 0 },
+    { "-print-all-exitcodes", nullptr, set_print_exit_codes, "list every rank's status at the end", RUN, 0 },
+    { "-print-rank-map", nullptr, set_print_rank_map, "list each node's ranks at the start", RUN, 0 },
+    { "--summary", nullptr, set_summary, "print the time, CPU and memory used, at the end", RUN, 0 },
     { "--report", "FILE", set_report, "write how the run ended to FILE, as JSON", RUN, 0 },
 };
 // clang-format on
@@ -195,7 +195,7 @@ static const struct option ending_rows[] = {
     { "--node-timeout", "TIME", set_node_timeout, "give up on a node that is silent for TIME (300 s)", RUN, 0 },
     { "--grace", "TIME", set_grace, "time from SIGTERM to SIGKILL, and for leftovers (5 s)", RUN, 0 },
     { "--leftovers", "end|keep", set_leftovers, "what becomes of processes that ranks leave (end)", RUN, 0 },
-    { "--kill-on-bad-exit", NULL, set_kill_on_bad_exit, "stop the run when any rank exits non-zero", RUN, 0 },
+    { "--kill-on-bad-exit", nullptr, set_kill_on_bad_exit, "stop the run when any rank exits non-zero", RUN, 0 },
 };
 // clang-format on
 
@@ -209,11 +209,11 @@ static const struct option launch_rows[] = {
     { "-bootstrap-exec-args", "WORDS", set_shell, "and give it these options", RUN, 1 },
     { "--pmi", "port|fd", set_pmi, "how ranks reach PMI (port)", RUN, 0 },
     { "--fanout", "N", set_fanout, "how many nodes each node starts (32)", RUN, 0 },
-    { "--dry-run", NULL, set_dry_run, "print where each rank would run, and start nothing", RUN, 0 },
-    { "--help -h", NULL, show_help, "print this", RUN, 0 },
-    { "--version -V -info", NULL, show_version, "print the version", RUN, 0 },
-    { "-pmi-port", NULL, set_pmi, NULL, RUN, 0 },
-    { "--adopt", "RUN", set_adopt, NULL, RUN, 0 },
+    { "--dry-run", nullptr, set_dry_run, "print where each rank would run, and start nothing", RUN, 0 },
+    { "--help -h", nullptr, show_help, "print this", RUN, 0 },
+    { "--version -V -info", nullptr, show_version, "print the version", RUN, 0 },
+    { "-pmi-port", nullptr, set_pmi, nullptr, RUN, 0 },
+    { "--adopt", "RUN", set_adopt, nullptr, RUN, 0 },
 };
 // clang-format on
 

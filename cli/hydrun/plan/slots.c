@@ -32,7 +32,7 @@ static struct ring *read_ring(const struct request *request, struct hosts *hosts
 static const struct host *disguised_own_host(const struct request *request, struct hosts *hosts, struct host *first)
 {
     if (hosts->own_was_named || request->plan->launcher == LAUNCHER_FORK || !resolves_to_this_node(hosts, first))
-        return NULL;
+        return nullptr;
     name_this_node(hosts, first->name);
     hosts->own.max_ranks = first->max_ranks;
     return first;
@@ -95,7 +95,7 @@ static void count_slots(const struct request *request, struct ring *ring, const 
 struct ring **find_slots(const struct request *request, struct hosts *hosts)
 {
     struct ring **rings = hosts->part_rings = (struct ring **)xcalloc(request->part_count, sizeof *rings);
-    struct ring *shared = request->run.hosts.form ? read_ring(request, hosts, request->run.hosts) : NULL;
+    struct ring *shared = request->run.hosts.form ? read_ring(request, hosts, request->run.hosts) : nullptr;
     for (size_t i = 0; i < request->part_count; i++) {
         if (request->parts[i].scope.hosts.form)
             rings[i] = read_ring(request, hosts, request->parts[i].scope.hosts);

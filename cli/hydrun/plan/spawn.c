@@ -21,7 +21,7 @@ static char *next_slots(const struct plan *plan, uint64_t taken, uint64_t wanted
 {
     const struct ring *ring = plan->slots;
     uint64_t lap = MAX(plan_slot_count(plan), 1);
-    struct buffer list = { 0 };
+    struct buffer list = {};
     taken %= lap;
     wanted = MIN(wanted, lap);
     for (size_t i = 0; wanted; i = (i + 1) % ring->stop_count) {
@@ -57,7 +57,7 @@ static struct host_source hosts_of(const SpawnPart *part, const App *spawner)
     const char *list = info(part, "host") ?: info(part, "hosts"), *file = info(part, "hostfile");
     if (list)
         return (struct host_source){ FORM_LIST, xstrdup(list) };
-    return file ? (struct host_source){ FORM_FILE, path_from(spawner, file) } : (struct host_source){ 0 };
+    return file ? (struct host_source){ FORM_FILE, path_from(spawner, file) } : (struct host_source){};
 }
 
 static App *app_new(const SpawnPart *part, const App *spawner)
@@ -86,10 +86,10 @@ static void inherit(Launch *launch, const Launch *first)
 {
     *launch = *first;
     launch->size = launch->n_nodes = launch->n_apps = 0;
-    launch->nodes = NULL;
-    launch->apps = NULL;
-    launch->pmi_mapping = NULL;
-    launch->first_puts = (ProtobufCBinaryData){ 0 };
+    launch->nodes = nullptr;
+    launch->apps = nullptr;
+    launch->pmi_mapping = nullptr;
+    launch->first_puts = (ProtobufCBinaryData){};
     launch->go = launch->raw_output = launch->stdin_inherited = false;
     launch->stdin_mode = LAUNCH__STDIN__NO_RANK;
     launch->terminal = message_copy(first->terminal);

@@ -10,19 +10,19 @@ static const struct {
     const char *option;
     const char *only_value; /* other values are passed over; NULL for any */
 } defaults[] = {
-    { "I_MPI_JOB_TIMEOUT", DIALECT_ANY, "--timeout", NULL },
-    { "I_MPI_MPIEXEC_TIMEOUT", DIALECT_ANY, "--timeout", NULL },
-    { "MPIEXEC_TIMEOUT", DIALECT_ANY, "--timeout", NULL },
-    { "MPIEXEC_UNIVERSE_SIZE", DIALECT_ANY, "-usize", NULL },
-    { "HYDRA_RMK", DIALECT_MPICH, "-rmk", NULL },
-    { "I_MPI_HYDRA_RMK", DIALECT_INTEL, "-rmk", NULL },
+    { "I_MPI_JOB_TIMEOUT", DIALECT_ANY, "--timeout", nullptr },
+    { "I_MPI_MPIEXEC_TIMEOUT", DIALECT_ANY, "--timeout", nullptr },
+    { "MPIEXEC_TIMEOUT", DIALECT_ANY, "--timeout", nullptr },
+    { "MPIEXEC_UNIVERSE_SIZE", DIALECT_ANY, "-usize", nullptr },
+    { "HYDRA_RMK", DIALECT_MPICH, "-rmk", nullptr },
+    { "I_MPI_HYDRA_RMK", DIALECT_INTEL, "-rmk", nullptr },
     /* Slurm and sites' modules set these for the stock launchers, which is no reason to bypass hydrad. */
     { "HYDRA_LAUNCHER", DIALECT_MPICH, "-launcher", "fork" },
     { "HYDRA_BOOTSTRAP", DIALECT_MPICH, "-launcher", "fork" },
     { "I_MPI_HYDRA_BOOTSTRAP", DIALECT_INTEL, "-launcher", "fork" },
-    { "HYDRA_BINDING", DIALECT_MPICH, "-bind-to", NULL },
-    { "HYDRA_MAPPING", DIALECT_MPICH, "-map-by", NULL },
-    { "HYDRA_MEMBIND", DIALECT_MPICH, "-membind", NULL },
+    { "HYDRA_BINDING", DIALECT_MPICH, "-bind-to", nullptr },
+    { "HYDRA_MAPPING", DIALECT_MPICH, "-map-by", nullptr },
+    { "HYDRA_MEMBIND", DIALECT_MPICH, "-membind", nullptr },
 };
 
 static void default_from(struct request *request, const char *name, const char *option, const char *only_value)
@@ -32,7 +32,7 @@ static void default_from(struct request *request, const char *name, const char *
         return;
     now_reading(name);
     default_option(request, option, value);
-    now_reading(NULL);
+    now_reading(nullptr);
 }
 
 void read_variables(struct request *request)
@@ -47,12 +47,12 @@ void read_variables(struct request *request)
 
     /* Several options can settle each of these. */
     if (intel && !request->ranks_per_node)
-        default_from(request, "I_MPI_PERHOST", "-ppn", NULL);
+        default_from(request, "I_MPI_PERHOST", "-ppn", nullptr);
     if (!intel && !request->run.passing)
         default_from(request, "HYDRA_ENV", "-genvnone", "none");
     bool has_hosts = request->run.hosts.form;
     for (size_t i = 0; i < request->part_count; i++)
         has_hosts |= request->parts[i].scope.hosts.form != FORM_NONE;
     if (!has_hosts)
-        default_from(request, intel ? "I_MPI_HYDRA_HOST_FILE" : "HYDRA_HOST_FILE", "-f", NULL);
+        default_from(request, intel ? "I_MPI_HYDRA_HOST_FILE" : "HYDRA_HOST_FILE", "-f", nullptr);
 }

@@ -27,13 +27,13 @@ struct fetch {
 
 static struct group *group_of(const struct service *service, const Member *member)
 {
-    struct group *group = member->group < service->group_count ? service->groups[member->group] : NULL;
-    return group && member->rank < (int64_t)group->launch->size ? group : NULL;
+    struct group *group = member->group < service->group_count ? service->groups[member->group] : nullptr;
+    return group && member->rank < (int64_t)group->launch->size ? group : nullptr;
 }
 
 static struct node *node_of(struct group *group, uint32_t rank)
 {
-    group->rank_hosts = group->rank_hosts ?: layout_rank_hosts(group_layout(group), &(size_t){ 0 });
+    group->rank_hosts = group->rank_hosts ?: layout_rank_hosts(group_layout(group), &(size_t){});
     return &group->nodes[group->rank_hosts[rank]];
 }
 
@@ -45,7 +45,7 @@ static int compare_members(const void *a, const void *b)
 /* Nodes may list the members in different orders. */
 static struct buffer identify(const Gather *gather)
 {
-    struct buffer identity = { 0 };
+    struct buffer identity = {};
     for (size_t i = 0; i < gather->n_members; i++) {
         const uint32_t member[] = { gather->members[i]->group, gather->members[i]->rank };
         buffer_append(&identity, member, sizeof member);
@@ -146,7 +146,7 @@ void exchange_gather(struct service *service, const struct asker *asker, const G
 {
     bool valid = gather->n_members;
     for (size_t i = 0; i < gather->n_members; i++)
-        valid &= group_of(service, gather->members[i]) != NULL;
+        valid &= group_of(service, gather->members[i]) != nullptr;
     if (!valid) {
         refuse_asker(asker);
         return;
@@ -184,7 +184,7 @@ void exchange_fetch(struct service *service, const struct asker *asker, const Me
         send_layout(group, asker);
         return;
     }
-    struct node *owner = group ? node_of(group, member->rank) : NULL;
+    struct node *owner = group ? node_of(group, member->rank) : nullptr;
     if (!owner || owner->report) {
         refuse_asker(asker);
         return;

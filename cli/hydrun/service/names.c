@@ -24,7 +24,7 @@ static int compare_names(const void *a, const void *b)
 static Name *find_name(struct service *service, const Name *wanted)
 {
     Name *const *found = (Name **)tfind(wanted, &service->names, compare_names);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static size_t size_of(const Name *name)
@@ -76,7 +76,7 @@ void names_publish(struct service *service, const struct asker *asker, const Nam
     if (!tsearch(message_copy(name), &service->names, compare_names))
         abort();
     service->name_bytes += size_of(name);
-    answer_asker(asker, NULL);
+    answer_asker(asker, nullptr);
     for (struct lookup *lookup = LIST_FIRST(&service->lookups), *next; lookup; lookup = next) {
         next = LIST_NEXT(lookup, entry);
         if (answer_if_published(service, &lookup->asker, lookup->name))
@@ -111,7 +111,7 @@ void names_unpublish(struct service *service, const struct asker *asker, const N
     Name *published = find_name(service, name);
     if (published) {
         remove_name(service, published);
-        answer_asker(asker, NULL);
+        answer_asker(asker, nullptr);
     } else {
         refuse_asker(asker);
     }

@@ -22,10 +22,10 @@ static void on_ready(struct group *group)
     }
     tree_broadcast(group->tree, DOWN(GO, go, &nothing));
     Answer answer = ANSWER__INIT;
-    Layout *layout = group->spawner.pmix ? group_layout(group) : NULL;
+    Layout *layout = group->spawner.pmix ? group_layout(group) : nullptr;
     answer.number = group->launch->group;
     answer.layouts = &layout;
-    answer.n_layouts = layout != NULL;
+    answer.n_layouts = layout != nullptr;
     answer_asker(&group->spawner, &answer);
     /* To meet the spawner is a spawned rank's first barrier. */
     stall_note_waiting(group->nodes, 1);
@@ -78,7 +78,7 @@ static void dismiss_earlier_groups(const struct service *service)
         if (group->drained && !group->dismissed)
             dismiss_if_successful(group);
         for (struct node *node = group->nodes; group->dismissed && node < group->nodes + group->node_count; node++)
-            if (node->forked_pid && waitpid(node->forked_pid, NULL, WNOHANG) > 0)
+            if (node->forked_pid && waitpid(node->forked_pid, nullptr, WNOHANG) > 0)
                 node->forked_pid = 0;
     }
 }
@@ -88,7 +88,7 @@ static void add_nodes(struct group *group, Launch *launch)
 {
     struct run *run = group->run;
     group->nodes = run->nodes + run->node_count;
-    Node **nodes = NULL;
+    Node **nodes = nullptr;
     size_t count = 0;
     APPEND(nodes, count, run->nodes[0].plan);
     for (size_t i = !launch->nodes[0]->n_ranks; i < launch->n_nodes; i++) {
@@ -130,7 +130,7 @@ static void start_group(struct service *service, const struct asker *asker, cons
     APPEND(service->groups, service->group_count, group);
     add_nodes(group, launch);
     run->undrained_spawns++;
-    group->tree = tree_new(run->loop, launch, NULL, &events, group);
+    group->tree = tree_new(run->loop, launch, nullptr, &events, group);
     tree_graft(run->tree, group->tree);
     for (struct node *node = group->nodes; node < group->nodes + group->node_count && node->forked; node++)
         forks_add(node, launch);

@@ -139,7 +139,7 @@ static Sighting *sighting_new(const struct death *death, const RunRecord *record
 /* Too many: the earliest may have set off the rest, or may be long past and harmless, so both ends are kept. */
 static size_t choose(const struct deaths *deaths, enum weight weight, unsigned followers, size_t room, bool *chosen)
 {
-    AUTO_FREE size_t *matches = NULL;
+    AUTO_FREE size_t *matches = nullptr;
     size_t count = 0;
     for (size_t i = 0; i < deaths->count; i++)
         if (deaths->list[i].weight == weight && deaths->list[i].followers == followers)

@@ -83,7 +83,7 @@ static char *text_of(const struct match *match, int group)
 
 static uint64_t number_of(const struct match *match, int group)
 {
-    return strtoull(start_of(match, group), NULL, 10);
+    return strtoull(start_of(match, group), nullptr, 10);
 }
 
 static OomKill *oom_kill_new(const struct match *match, const struct oom_preamble *preamble, uint32_t *uid)
@@ -102,7 +102,7 @@ static OomKill *oom_kill_new(const struct match *match, const struct oom_preambl
         kill->cgroup = xstrdup(preamble->limit_cgroup);
     }
     if (*start_of(match, 8))
-        *uid = strtoul(start_of(match, 8) + strlen(", UID:"), NULL, 10);
+        *uid = strtoul(start_of(match, 8) + strlen(", UID:"), nullptr, 10);
     return kill;
 }
 
@@ -118,10 +118,10 @@ OomKill *parse_oom_line(const char *line, struct oom_preamble *preamble, uint32_
         preamble->node_wide = *line == 'O';
     } else if (matches(&match, OOM_KILL)) {
         OomKill *kill = oom_kill_new(&match, preamble, uid);
-        *preamble = (struct oom_preamble){ 0 };
+        *preamble = (struct oom_preamble){};
         return kill;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Most Xids, such as 13, 31, 43 and 45, come from a program's own bug or its end. These mean that the GPU failed. */
@@ -172,10 +172,10 @@ HardwareError *parse_hardware_line(const char *line)
         return error_new(&match, HARDWARE_ERROR__KIND__MEMORY, false);
     if (matches(&match, MACHINE_CHECK_BANK))
         return error_new(&match, HARDWARE_ERROR__KIND__MACHINE_CHECK,
-                         (strtoull(start_of(&match, 2), NULL, 16) & MCI_STATUS_UNCORRECTED) != 0);
+                         (strtoull(start_of(&match, 2), nullptr, 16) & MCI_STATUS_UNCORRECTED) != 0);
     if (matches(&match, UNCORRECTED_REPORT))
         return error_new(&match, HARDWARE_ERROR__KIND__MACHINE_CHECK, true);
     if (matches(&match, CORRECTED_REPORT))
         return error_new(&match, HARDWARE_ERROR__KIND__MACHINE_CHECK, false);
-    return NULL;
+    return nullptr;
 }

@@ -58,12 +58,12 @@ static void take_record(struct kernel_log *log, char *record)
     if (!line || !header)
         return;
     line[strcspn(line, "\n")] = '\0';
-    if (!trusted(log, strtoul(priority, NULL, 10), line))
+    if (!trusted(log, strtoul(priority, nullptr, 10), line))
         return;
 
     /* The log's clock drifts from ours, so its times serve only for lines that came before we listened. */
     struct log_entry entry = { .time_us = monotonic_us() };
-    uint64_t logged_us = strtoull(header, NULL, 10);
+    uint64_t logged_us = strtoull(header, nullptr, 10);
     if (log->in_backlog)
         entry.time_us = MIN(entry.time_us, logged_us);
 
@@ -94,7 +94,7 @@ void kernel_log_catch_up(struct kernel_log *log)
     }
 }
 
-static void on_readable(void *log, UNUSED int fd)
+static void on_readable(void *log, int)
 {
     kernel_log_catch_up(log);
 }
@@ -127,5 +127,5 @@ void kernel_log_free(struct kernel_log *log)
 const struct log_entry *kernel_log_entry(const struct kernel_log *log, enum log_topic topic, size_t age)
 {
     const struct history *history = &log->histories[topic];
-    return age < MIN(history->total, HISTORY) ? &history->entries[(history->total - 1 - age) % HISTORY] : NULL;
+    return age < MIN(history->total, HISTORY) ? &history->entries[(history->total - 1 - age) % HISTORY] : nullptr;
 }

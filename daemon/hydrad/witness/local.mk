@@ -1,5 +1,5 @@
 noinst_LIBRARIES += libwitness.a
-libwitness_a_CPPFLAGS = $(AM_CPPFLAGS) $(BPF_CFLAGS)
+libwitness_a_CPPFLAGS = $(AM_CPPFLAGS) $(BPF_CFLAGS) --embed-dir=.
 libwitness_a_SOURCES = \
 	daemon/hydrad/witness/death_event.h \
 	daemon/hydrad/witness/deaths.c daemon/hydrad/witness/deaths.h \
@@ -16,7 +16,7 @@ CLEANFILES += tracer.bpf
 
 # -g gives the type information by which libbpf fits the program to the running kernel.
 tracer.bpf: daemon/hydrad/witness/tracer.bpf.c daemon/hydrad/witness/death_event.h
-	$(AM_V_GEN)$(CLANG) -target bpf -O2 -g -Wall $(WERROR) $(BPF_CFLAGS) \
+	$(AM_V_GEN)$(CLANG) -target bpf -std=gnu23 -O2 -g -Wall $(WERROR) $(BPF_CFLAGS) \
 		-idirafter /usr/include/$$($(CC) -print-multiarch) -c -o $@ $<
 
 daemon/hydrad/witness/libwitness_a-tracer.$(OBJEXT): tracer.bpf

@@ -3,7 +3,6 @@
 #include "death_event.h"
 
 #include <linux/bpf.h>
-#include <stdbool.h>
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
@@ -29,7 +28,7 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 #define TRACE_SIGNAL_DELIVERED 0
 #define TRACE_SIGNAL_LOSE_INFO 4
 
-#define BIT(signal) (1ULL << ((signal)-1))
+#define BIT(signal) (1ULL << ((signal) - 1))
 #define NEVER_FATAL                                                                                                    \
     (BIT(SIGCHLD) | BIT(SIGCONT) | BIT(SIGSTOP) | BIT(SIGTSTP) | BIT(SIGTTIN) | BIT(SIGTTOU) | BIT(SIGURG) |           \
      BIT(SIGWINCH))

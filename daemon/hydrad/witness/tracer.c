@@ -10,13 +10,9 @@
 
 #define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
 
-__asm__(".pushsection .rodata\n"
-        ".balign 8\n"
-        "tracer_object: .incbin \"tracer.bpf\"\n"
-        "tracer_object_end:\n"
-        ".popsection");
-extern const char tracer_object[] __attribute__((visibility("hidden")));
-extern const char tracer_object_end[] __attribute__((visibility("hidden")));
+alignas(8) static const unsigned char tracer_object[] = {
+#embed "tracer.bpf"
+};
 
 static const char *const program_names[] = { "on_signal", "on_exit" };
 
@@ -40,7 +36,7 @@ struct tracer {
     uint32_t counts[FOLLOWED_KINDS];
 };
 
-static int on_death(void *context, void *event, UNUSED size_t size)
+static int on_death(void *context, void *event, size_t)
 {
     struct tracer *tracer = context;
     tracer->handler(tracer->context, event);
@@ -49,8 +45,7 @@ static int on_death(void *context, void *event, UNUSED size_t size)
 
 static int load(struct tracer *tracer)
 {
-    struct bpf_object *object =
-        bpf_object__open_mem(tracer_object, (uintptr_t)tracer_object_end - (uintptr_t)tracer_object, NULL);
+    struct bpf_object *object = bpf_object__open_mem(tracer_object, sizeof tracer_object, nullptr);
     int error = (int)libbpf_get_error(object);
     if (error)
         return error;
@@ -64,7 +59,7 @@ static int load(struct tracer *tracer)
     tracer->counts_fd = bpf_object__find_map_fd_by_name(object, "counts");
     tracer->cgroups_fd = bpf_object__find_map_fd_by_name(object, "cgroups");
     tracer->processes_fd = bpf_object__find_map_fd_by_name(object, "processes");
-    tracer->ring = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "deaths"), on_death, tracer, NULL);
+    tracer->ring = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "deaths"), on_death, tracer, nullptr);
     if (!tracer->ring)
         return -errno;
 
@@ -85,7 +80,7 @@ static const char *obstacle(void)
         return "hydrad is in a PID namespace, where the kernel's pids mean nothing";
     if (access("/sys/kernel/btf/vmlinux", F_OK) < 0)
         return "the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)";
-    return NULL;
+    return nullptr;
 }
 
 struct tracer *tracer_load(death_handler *handler, void *context, char **problem)
@@ -93,12 +88,12 @@ struct tracer *tracer_load(death_handler *handler, void *context, char **problem
     const char *known = obstacle();
     if (known) {
         *problem = xstrdup(known);
-        return NULL;
+        return nullptr;
     }
     struct tracer *tracer = xcalloc(1, sizeof *tracer);
     tracer->handler = handler;
     tracer->context = context;
-    libbpf_set_print(NULL);
+    libbpf_set_print(nullptr);
     int error = load(tracer);
     if (!error)
         return tracer;
@@ -107,7 +102,7 @@ struct tracer *tracer_load(death_handler *handler, void *context, char **problem
     libbpf_strerror(error, reason, sizeof reason);
     *problem = xasprintf("the kernel did not load the BPF program: %s", reason);
     tracer_free(tracer);
-    return NULL;
+    return nullptr;
 }
 
 void tracer_free(struct tracer *tracer)

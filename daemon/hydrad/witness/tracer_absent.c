@@ -1,34 +1,33 @@
 /* For a build without libbpf. No tracer can be loaded, so there is none to call the rest with. */
 #include "tracer.h"
 
-struct tracer *tracer_load(UNUSED death_handler *handler, UNUSED void *context, char **problem)
+struct tracer *tracer_load(death_handler *, void *, char **problem)
 {
     *problem = xstrdup("hydrad was built without libbpf");
-    return NULL;
+    return nullptr;
 }
 
-void tracer_free(UNUSED struct tracer *tracer)
+void tracer_free(struct tracer *)
 {
 }
 
-int tracer_fd(UNUSED const struct tracer *tracer)
+int tracer_fd(const struct tracer *)
 {
     return -1;
 }
 
-void tracer_drain(UNUSED struct tracer *tracer)
+void tracer_drain(struct tracer *)
 {
 }
 
-void tracer_follow_cgroup(UNUSED struct tracer *tracer, UNUSED uint32_t watch, UNUSED uint64_t id)
+void tracer_follow_cgroup(struct tracer *, uint32_t, uint64_t)
 {
 }
 
-void tracer_follow_process(UNUSED struct tracer *tracer, UNUSED uint32_t watch, UNUSED uint32_t pid,
-                           UNUSED bool with_descendants)
+void tracer_follow_process(struct tracer *, uint32_t, uint32_t, bool)
 {
 }
 
-void tracer_forget(UNUSED struct tracer *tracer, UNUSED uint32_t watch)
+void tracer_forget(struct tracer *, uint32_t)
 {
 }

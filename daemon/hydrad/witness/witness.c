@@ -54,7 +54,7 @@ struct holdings {
 
 static struct holdings holdings_of(const struct witness *witness, uint32_t uid)
 {
-    struct holdings holdings = { 0 };
+    struct holdings holdings = {};
     const struct watch *watch;
     LIST_FOREACH (watch, &witness->watches, entry) {
         if (watch->uid == uid) {
@@ -74,7 +74,7 @@ static void on_death(void *context, const struct death_event *event)
             deaths_add(&watch->deaths, event, holdings_of(witness, watch->uid).deaths);
 }
 
-static void on_tracer_readable(void *tracer, UNUSED int fd)
+static void on_tracer_readable(void *tracer, int)
 {
     tracer_drain(tracer);
 }
@@ -122,7 +122,7 @@ static void loaded(void *context)
         return;
     }
     struct witness *witness = loading->witness;
-    witness->loading = NULL;
+    witness->loading = nullptr;
     witness->tracer = loading->tracer;
     witness->problem = loading->problem;
     if (witness->tracer)
@@ -204,7 +204,7 @@ void witness_update(struct watch *watch, const RunRecord *record)
     if ((watch->cgroup_id && !record->custody) || watch->rank_count || !record->n_pids)
         return;
     watch->rank_count = MIN(record->n_pids, MAX_USER_RANKS_FOLLOWED - holdings_of(watch->witness, watch->uid).ranks);
-    watch->rank_pids = watch->rank_count ? xmemdup(record->pids, watch->rank_count * sizeof *record->pids) : NULL;
+    watch->rank_pids = watch->rank_count ? xmemdup(record->pids, watch->rank_count * sizeof *record->pids) : nullptr;
     follow_ranks(watch);
 }
 
@@ -263,7 +263,7 @@ Testimony *witness_testify(struct watch *watch, const RunRecord *record)
         tracer_drain(witness->tracer);
 
     Testimony *testimony = message_new(&testimony__descriptor);
-    testimony->sees_senders = witness->tracer != NULL;
+    testimony->sees_senders = witness->tracer != nullptr;
     deaths_testify(&watch->deaths, record, testimony);
     add_oom_kills(watch, record, true, testimony);
     add_oom_kills(watch, record, false, testimony);

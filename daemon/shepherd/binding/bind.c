@@ -35,7 +35,7 @@ struct binding *binding_new(struct shepherd *shepherd, const char *socket_path)
 {
     BindRequest *request = shepherd->launch->binding;
     if (!request || !shepherd->rank_count || shepherd->alarm_raised || changes_nothing(request, shepherd->rank_count))
-        return NULL;
+        return nullptr;
     struct binding *binding = xcalloc(1, sizeof *binding);
     *binding = (struct binding){ .shepherd = shepherd, .socket_path = socket_path, .question = BIND_QUESTION__INIT };
     binding->question.request = request;
@@ -44,13 +44,13 @@ struct binding *binding_new(struct shepherd *shepherd, const char *socket_path)
     if (!*answer->problem)
         return binding;
     rank_fail_launch(shepherd->ranks, launch_failure_new(REASON(BINDING), answer->remedy, "%s", answer->problem));
-    return NULL;
+    return nullptr;
 }
 
 static void send_claim(struct binding *binding)
 {
     bool listed[MAX_CPUS] = { false };
-    AUTO_FREE uint32_t *cpus = NULL;
+    AUTO_FREE uint32_t *cpus = nullptr;
     Claim claim = CLAIM__INIT;
     for (size_t i = 0; i < binding->answer->n_ranks; i++) {
         const RankBinding *rank = binding->answer->ranks[i];
@@ -72,7 +72,7 @@ static void end_claiming(void *context)
     struct binding *binding = context;
     timer_stop(&binding->timeout);
     link_free(binding->link);
-    binding->link = NULL;
+    binding->link = nullptr;
     binding->done(binding->shepherd);
 }
 
@@ -93,14 +93,14 @@ static void on_reply(void *context, void *message)
     send_claim(binding);
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     end_claiming(context);
 }
 
 void binding_claim(struct shepherd *shepherd, void (*done)(struct shepherd *shepherd))
 {
-    static const struct link_reader reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, NULL, on_closed };
+    static const struct link_reader reader = { &reply__descriptor, REPLY_MAX_FRAME, on_reply, nullptr, on_closed };
     struct binding *binding = shepherd->binding;
     int fd = binding && binding->socket_path && binding->question.request->method ? daemon_connect(binding->socket_path)
                                                                                   : -1;
@@ -173,5 +173,5 @@ const char *confine(const struct confinement *confinement)
         syscall(SYS_set_mempolicy, confinement->memory_policy, confinement->numa_nodes, MAX_NUMA_NODES + 1) < 0 &&
         errno != ENOSYS)
         return "set its memory policy for -membind";
-    return NULL;
+    return nullptr;
 }

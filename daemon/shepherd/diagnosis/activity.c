@@ -26,7 +26,7 @@ bool probe_run(char **arguments, struct buffer *answer)
     posix_spawn_file_actions_init(&actions);
     pid_t probe;
     int error = posix_spawn_file_actions_adddup2(&actions, to_us, STDOUT_FILENO)
-                    ?: posix_spawn(&probe, path, &actions, NULL, arguments, (char *[]){ NULL });
+                    ?: posix_spawn(&probe, path, &actions, nullptr, arguments, (char *[]){ nullptr });
     posix_spawn_file_actions_destroy(&actions);
     close_fd(&to_us);
     if (error)
@@ -36,16 +36,16 @@ bool probe_run(char **arguments, struct buffer *answer)
     for (ssize_t size; (size = read(from_probe, buffer_reserve(answer, BUFSIZ), BUFSIZ)) > 0;)
         answer->size += size;
     *buffer_reserve(answer, 1) = '\0';
-    waitpid(probe, NULL, 0);
+    waitpid(probe, nullptr, 0);
     return true;
 }
 
 bool waits_in_mpi(pid_t pid)
 {
     AUTO_FREE char *target = xasprintf("%d", pid);
-    struct buffer answer = { 0 };
+    struct buffer answer = {};
     bool waits =
-        probe_run((char *[]){ NULL, target, NULL }, &answer) && strcmp((char *)answer.data, PROBE_WAITING) == 0;
+        probe_run((char *[]){ nullptr, target, nullptr }, &answer) && strcmp((char *)answer.data, PROBE_WAITING) == 0;
     buffer_free(&answer);
     return waits;
 }

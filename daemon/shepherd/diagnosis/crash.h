@@ -1,7 +1,6 @@
 /* Where a process crashed, for telling a program's own fault from its MPI library's when a peer has gone. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* True if the process is dumping core, and its main thread stopped in libmpi; false in any doubt. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
 
 enum executable_kind {
     EXECUTABLE_UNREADABLE,

@@ -73,11 +73,11 @@ static LaunchFailure *match_complaint(const struct complaint *complaint, const c
     regex_t pattern;
     regmatch_t groups[4];
     if (regcomp(&pattern, complaint->pattern, REG_EXTENDED) != 0)
-        return NULL;
+        return nullptr;
     bool matched = regexec(&pattern, line, COUNT_OF(groups), groups, 0) == 0;
     regfree(&pattern);
     if (!matched)
-        return NULL;
+        return nullptr;
 #define GROUP(n) (int)(groups[n].rm_eo - groups[n].rm_so), line + groups[n].rm_so
     return launch_failure_new(complaint->reason, complaint->remedy, "%.*s%s%.*s%s%.*s", GROUP(1), complaint->verb,
                               GROUP(2), complaint->link, GROUP(3));
@@ -88,15 +88,15 @@ LaunchFailure *program_explain_loader(int wait_status, const uint8_t *stderr_tai
     while (size && (stderr_tail[size - 1] == '\n' || stderr_tail[size - 1] == '\r'))
         size--;
     if (!size || !WIFEXITED(wait_status))
-        return NULL;
+        return nullptr;
     const uint8_t *newline = memrchr(stderr_tail, '\n', size);
     const uint8_t *start = newline ? newline + 1 : stderr_tail;
     AUTO_FREE char *line = printable_bytes(start, stderr_tail + size - start);
     /* Python quotes dlopen() in the same words, but that program did start. */
     if (strstr(line, "Error: "))
-        return NULL;
+        return nullptr;
 
-    LaunchFailure *failure = NULL;
+    LaunchFailure *failure = nullptr;
     for (size_t i = 0; i < COUNT_OF(complaints) && !failure; i++)
         if (complaints[i].exit_code == WEXITSTATUS(wait_status))
             failure = match_complaint(&complaints[i], line);

@@ -29,7 +29,7 @@ static size_t ask_probe(const pid_t *pids, size_t count, Place **places)
     arguments[1] = PROBE_STACKS;
     for (size_t i = 0; i < count; i++)
         arguments[i + 2] = xasprintf("%d", pids[i]);
-    struct buffer answer = { 0 };
+    struct buffer answer = {};
     bool started = probe_run(arguments, &answer);
     for (size_t i = 0; i < count; i++)
         free(arguments[i + 2]);

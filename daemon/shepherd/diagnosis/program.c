@@ -59,7 +59,7 @@ static LaunchFailure *explain_missing(int directory_fd, const char *path, int er
 static LaunchFailure *explain_file(int directory_fd, const char *path)
 {
     if (check_file(directory_fd, path) == 0)
-        return NULL;
+        return nullptr;
     struct stat status;
     struct statvfs mount;
     AUTO_CLOSE int fd = openat(directory_fd, path, O_PATH | O_CLOEXEC);
@@ -89,7 +89,7 @@ static char *search(int directory_fd, const char *list, const char *name, char *
         else
             free(path);
         if (!*end)
-            return NULL;
+            return nullptr;
     }
 }
 
@@ -113,17 +113,17 @@ static LaunchFailure *check_script(int directory_fd, const char *path, const cha
     struct executable script;
     executable_read(directory_fd, path, &script);
     if (script.kind != EXECUTABLE_SCRIPT)
-        return NULL;
+        return nullptr;
     bool through_env = ends_with(script.interpreter, "/env") && *script.argument && *script.argument != '-';
     if (ends_with(script.argument, "\r") && (through_env || ends_with(script.interpreter, "sh")))
         return explain_carriage_return(path);
     if (!through_env || strpbrk(script.argument, "=/"))
-        return NULL;
+        return nullptr;
 
-    AUTO_FREE char *near_miss = NULL;
+    AUTO_FREE char *near_miss = nullptr;
     AUTO_FREE char *found = search(directory_fd, search_list, script.argument, &near_miss);
     if (found)
-        return NULL;
+        return nullptr;
     return launch_failure_new(REASON(BAD_INTERPRETER),
                               strpbrk(script.argument, " \t") ? "write env -S to give an interpreter arguments"
                                                               : "load its module, or correct PATH or the #! line",
@@ -146,13 +146,13 @@ static LaunchFailure *locate(int directory_fd, const char *name, const char *lis
     if (!*name)
         return launch_failure_new(REASON(NOT_FOUND), "check for an unset variable in the command",
                                   "the program's name is empty");
-    LaunchFailure *failure = NULL;
-    AUTO_FREE char *near_miss = NULL;
+    LaunchFailure *failure = nullptr;
+    AUTO_FREE char *near_miss = nullptr;
     if (strchr(name, '/')) {
         if (!(failure = explain_file(directory_fd, name)))
             *path = xstrdup(name);
     } else if (!(*path = search(directory_fd, list, name, &near_miss))) {
-        failure = near_miss ? explain_file(directory_fd, near_miss) : NULL;
+        failure = near_miss ? explain_file(directory_fd, near_miss) : nullptr;
         failure = failure
                       ?: launch_failure_new(REASON(NOT_FOUND), "check the name and PATH, or give the program's path",
                                             "%s was not found in PATH or in the working directory", name);
@@ -166,7 +166,7 @@ static LaunchFailure *locate(int directory_fd, const char *name, const char *lis
 
 LaunchFailure *program_find(const App *app, char *const *environment, char **path)
 {
-    *path = NULL;
+    *path = nullptr;
     AUTO_CLOSE int directory_fd = open_directory(app->directory);
     if (directory_fd < 0 || faccessat(directory_fd, ".", X_OK, 0) < 0)
         return explain_directory(app->directory, errno);
@@ -177,7 +177,7 @@ LaunchFailure *program_find(const App *app, char *const *environment, char **pat
     LaunchFailure *failure = locate(directory_fd, name, list, path);
     if (*path && (failure = check_script(directory_fd, *path, user_path))) {
         free(*path);
-        *path = NULL;
+        *path = nullptr;
     }
     return failure;
 }
@@ -210,9 +210,9 @@ static LaunchFailure *explain_format(const char *path, const struct executable *
     case EXECUTABLE_ELF:
         if (error == ENOEXEC || error == EIO)
             return launch_failure_new(REASON(BAD_FORMAT), "build or copy it again", "%s is cut short or damaged", path);
-        return NULL;
+        return nullptr;
     default:
-        return NULL;
+        return nullptr;
     }
 }
 

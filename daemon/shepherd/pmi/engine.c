@@ -23,7 +23,7 @@ static struct pmi_rank *token_holder(const struct pmi_node *node, uint64_t token
     for (size_t i = 0; i < node->count; i++)
         if (node->ranks[i].token == token)
             return &node->ranks[i];
-    return NULL;
+    return nullptr;
 }
 
 /* Clients keep a token in an int. 0 marks a rank that has none yet. */
@@ -47,7 +47,7 @@ static void store_puts(struct pmi_node *node, const uint8_t *puts, size_t size)
     const char *block = (const char *)puts;
     while (size && block[size - 1])
         size--;
-    for (const char *key, *value = NULL;
+    for (const char *key, *value = nullptr;
          (key = argz_next(block, size, value)) && (value = argz_next(block, size, key));)
         pmi_store_put(&node->store, key, value);
 }
@@ -101,7 +101,7 @@ void pmi_node_answer(struct pmi_node *node, const Answer *answer)
     TAILQ_FOREACH (session, &node->sessions, entry) {
         if (session->ticket && session->ticket == answer->ticket) {
             session->ticket = 0;
-            session->protocol->answer(session, answer->failed ? NULL : value);
+            session->protocol->answer(session, answer->failed ? nullptr : value);
             node->wake(session);
         }
     }
@@ -152,7 +152,7 @@ void pmi_session_close(struct pmi_session *session)
 {
     struct pmi_node *node = session->node;
     AUTO_FREE char *failure = session->failure;
-    session->failure = NULL;
+    session->failure = nullptr;
     pmi_session_clear(session);
     if (!session->rank)
         return;
@@ -271,7 +271,7 @@ void pmi_enter_barrier(struct pmi_session *session)
     node->events->entered_barrier(node->context, local_index(session));
     if (full) {
         struct buffer puts = node->puts;
-        node->puts = (struct buffer){ 0 };
+        node->puts = (struct buffer){};
         node->events->barrier_full(node->context, puts.data, puts.size);
         buffer_free(&puts);
     }
@@ -286,8 +286,8 @@ void pmi_finalize(struct pmi_session *session)
 void pmi_abort(struct pmi_session *session, const char *code, const char *message)
 {
     session->aborted = true;
-    session->node->events->aborted(session->node->context, local_index(session), code ? (int)strtol(code, NULL, 10) : 1,
-                                   message ?: "");
+    session->node->events->aborted(session->node->context, local_index(session),
+                                   code ? (int)strtol(code, nullptr, 10) : 1, message ?: "");
 }
 
 void pmi_ask(struct pmi_session *session, Ask *ask)

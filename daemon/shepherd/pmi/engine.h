@@ -107,7 +107,7 @@ const char *pmi_field(const struct buffer *request, const char *name);
 const char *pmi_required_field(struct pmi_session *session, const struct buffer *request, const char *name);
 /* `commands` ends with an unnamed one. */
 void pmi_dispatch(struct pmi_session *session, const struct pmi_command *commands, const struct buffer *request);
-void pmi_fail(struct pmi_session *session, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) void pmi_fail(struct pmi_session *session, const char *format, ...);
 
 /* `token` is not needed on an inherited descriptor. Those that return false have failed the session. */
 bool pmi_join(struct pmi_session *session, const char *token);

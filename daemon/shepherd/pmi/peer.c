@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <netinet/in.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +56,7 @@ static bool find_socket_in_proc(const struct sockaddr_in *from, const struct soc
     snprintf(ends, sizeof ends, ": %08X:%04X %08X:%04X ", from->sin_addr.s_addr, ntohs(from->sin_port),
              to->sin_addr.s_addr, ntohs(to->sin_port));
     FILE *table = fopen("/proc/self/net/tcp", "re");
-    char *row = NULL;
+    char *row = nullptr;
     while (table && !row && fgets(line, sizeof line, table))
         row = strstr(line, ends);
     if (table)
@@ -69,14 +68,14 @@ static bool find_socket_in_proc(const struct sockaddr_in *from, const struct soc
     const char *columns[INODE + 1];
     for (size_t i = 0; i <= INODE; i++)
         columns[i] = strtok_r(rest, " ", &rest) ?: "0";
-    found->idiag_uid = strtoul(columns[UID], NULL, 10);
-    found->idiag_inode = strtoul(columns[INODE], NULL, 10);
+    found->idiag_uid = strtoul(columns[UID], nullptr, 10);
+    found->idiag_inode = strtoul(columns[INODE], nullptr, 10);
     return true;
 }
 
 int peer_identify(int diag_fd, int connection_fd, uid_t *uid, ino_t *inode)
 {
-    struct sockaddr_in ours = { 0 }, theirs = { 0 };
+    struct sockaddr_in ours = {}, theirs = {};
     if (getsockname(connection_fd, &ours, &(socklen_t){ sizeof ours }) < 0 ||
         getpeername(connection_fd, &theirs, &(socklen_t){ sizeof theirs }) < 0)
         return -ENOTCONN;

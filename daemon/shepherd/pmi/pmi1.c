@@ -29,28 +29,28 @@ static void on_init(struct pmi_session *session, const struct buffer *request)
     if (strcmp(pmi_field(request, "pmi_version") ?: "1", "2") == 0) {
         session->protocol = &pmi2_protocol;
         say(session, "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
-    } else if (pmi_join(session, NULL)) {
+    } else if (pmi_join(session, nullptr)) {
         say(session, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
     }
 }
 
-static void on_get_maxes(struct pmi_session *session, const struct buffer *request UNUSED)
+static void on_get_maxes(struct pmi_session *session, const struct buffer *)
 {
     REPLY(session, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d rc=0\n", PMI_KVSNAME_MAX, PMI_KEY_MAX,
           PMI_VALUE_MAX);
 }
 
-static void on_get_appnum(struct pmi_session *session, const struct buffer *request UNUSED)
+static void on_get_appnum(struct pmi_session *session, const struct buffer *)
 {
     REPLY(session, "cmd=appnum appnum=%" PRIu32 " rc=0\n", session->rank->app);
 }
 
-static void on_get_my_kvsname(struct pmi_session *session, const struct buffer *request UNUSED)
+static void on_get_my_kvsname(struct pmi_session *session, const struct buffer *)
 {
     REPLY(session, "cmd=my_kvsname kvsname=%s rc=0\n", session->node->kvsname);
 }
 
-static void on_get_universe_size(struct pmi_session *session, const struct buffer *request UNUSED)
+static void on_get_universe_size(struct pmi_session *session, const struct buffer *)
 {
     REPLY(session, "cmd=universe_size size=%d rc=0\n", (int)session->node->launch->universe_size ?: -1);
 }
@@ -75,7 +75,7 @@ static void on_get(struct pmi_session *session, const struct buffer *request)
         say(session, "cmd=get_result rc=1 msg=not_found\n");
 }
 
-static void on_barrier_in(struct pmi_session *session, const struct buffer *request UNUSED)
+static void on_barrier_in(struct pmi_session *session, const struct buffer *)
 {
     pmi_enter_barrier(session);
 }
@@ -85,7 +85,7 @@ static void leave_barrier(struct pmi_session *session)
     say(session, "cmd=barrier_out rc=0\n");
 }
 
-static void on_finalize(struct pmi_session *session, const struct buffer *request UNUSED)
+static void on_finalize(struct pmi_session *session, const struct buffer *)
 {
     pmi_finalize(session);
     say(session, "cmd=finalize_ack rc=0\n");
@@ -104,12 +104,12 @@ static void on_publish(struct pmi_session *session, const struct buffer *request
 
 static void on_lookup(struct pmi_session *session, const struct buffer *request)
 {
-    pmi_ask_name(session, ASK__BODY_LOOKUP, pmi_required_field(session, request, "service"), NULL);
+    pmi_ask_name(session, ASK__BODY_LOOKUP, pmi_required_field(session, request, "service"), nullptr);
 }
 
 static void on_unpublish(struct pmi_session *session, const struct buffer *request)
 {
-    pmi_ask_name(session, ASK__BODY_UNPUBLISH, pmi_required_field(session, request, "service"), NULL);
+    pmi_ask_name(session, ASK__BODY_UNPUBLISH, pmi_required_field(session, request, "service"), nullptr);
 }
 
 static void answer(struct pmi_session *session, const char *value)
@@ -149,7 +149,7 @@ static const struct pmi_command commands[] = {
 
 static const char *after_prefix(const char *text, const char *prefix)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : nullptr;
 }
 
 /* Each program of a spawn is a part of its own, from mcmd to endcmd, and only the last is answered. */
@@ -168,7 +168,7 @@ static void serve_spawn_line(struct pmi_session *session, const char *line)
 /* Some values may hold spaces. They come last, or in a known order. */
 static size_t field_length(const char *field)
 {
-    const char *port = after_prefix(field, "service=") ? strstr(field, " port=") : NULL;
+    const char *port = after_prefix(field, "service=") ? strstr(field, " port=") : nullptr;
     if (port)
         return port - field;
     static const char *const last[] = { "value=", "message=", "service=", "port=" };
@@ -180,7 +180,7 @@ static size_t field_length(const char *field)
 
 static void serve_command_line(struct pmi_session *session, const char *line)
 {
-    struct buffer request = { 0 };
+    struct buffer request = {};
     for (const char *word = line; *(word += strspn(word, " "));) {
         size_t length = field_length(word);
         buffer_append(&request, word, length);

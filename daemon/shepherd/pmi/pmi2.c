@@ -22,7 +22,7 @@ static void append_field(struct buffer *body, const char *name, const char *valu
 /* `fields` are names and values in turn, up to a NULL. `thread` is the request's thrid, if it had one. */
 static void respond(struct pmi_session *session, const char *command, const char *thread, const char *const *fields)
 {
-    struct buffer body = { 0 };
+    struct buffer body = {};
     AUTO_FREE char *name = xasprintf("%s-response", command);
     append_field(&body, "cmd", name);
     if (thread)
@@ -35,7 +35,7 @@ static void respond(struct pmi_session *session, const char *command, const char
     buffer_free(&body);
 }
 
-#define FIELDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define FIELDS(...) ((const char *const[]){ __VA_ARGS__, nullptr })
 #define SUCCESS "rc", "0"
 
 static void reply(struct pmi_session *session, const struct buffer *request, const char *const *fields)
@@ -52,7 +52,7 @@ static void reply_with_value(struct pmi_session *session, const struct buffer *r
 static void keep(char **kept, const char *text)
 {
     free(*kept);
-    *kept = text ? xstrdup(text) : NULL;
+    *kept = text ? xstrdup(text) : nullptr;
 }
 
 static void on_fullinit(struct pmi_session *session, const struct buffer *request)
@@ -64,7 +64,7 @@ static void on_fullinit(struct pmi_session *session, const struct buffer *reques
     AUTO_FREE char *size = xasprintf("%" PRIu32, session->node->launch->size);
     AUTO_FREE char *app = xasprintf("%" PRIu32, session->rank->app);
     /* Clients only ask whether there is a spawner. Without one, the NULL ends the fields. */
-    const char *spawner = session->node->launch->group ? "spawner-jobid" : NULL;
+    const char *spawner = session->node->launch->group ? "spawner-jobid" : nullptr;
     reply(session, request,
           FIELDS("pmi-version", "2", "pmi-subversion", "0", "rank", rank, "size", size, "appnum", app, "debugged",
                  "FALSE", "pmiverbose", "FALSE", SUCCESS, spawner, "hydrad"));
@@ -140,7 +140,7 @@ static void on_putnodeattr(struct pmi_session *session, const struct buffer *req
     struct pmi_session *other;
     TAILQ_FOREACH (other, &node->sessions, entry) {
         if (other->awaited_attribute && strcmp(other->awaited_attribute, key) == 0) {
-            keep(&other->awaited_attribute, NULL);
+            keep(&other->awaited_attribute, nullptr);
             respond(other, "info-getnodeattr", other->attribute_thread,
                     FIELDS("found", "TRUE", "value", value, SUCCESS));
             node->wake(other);
@@ -178,7 +178,7 @@ static void on_name(struct pmi_session *session, const struct buffer *request)
 static void on_spawn(struct pmi_session *session, const struct buffer *request)
 {
     keep(&session->asking_thread, pmi_field(request, "thrid"));
-    for (const char *field = NULL; (field = argz_next((const char *)request->data, request->size, field));)
+    for (const char *field = nullptr; (field = argz_next((const char *)request->data, request->size, field));)
         if (*field)
             pmi_spawn_add(session, field);
     pmi_spawn_ask(session);
@@ -188,7 +188,7 @@ static void answer(struct pmi_session *session, const char *value)
 {
     /* PMIx can publish more than six digits can count. */
     if (value && strlen(value) > PMI_REQUEST_LIMIT)
-        value = NULL;
+        value = nullptr;
     /* Slurm's client reads what a lookup found from "value", and MPICH's from "port". */
     respond(session, asking_commands[session->asked], session->asking_thread,
             !value                               ? FIELDS("rc", "1", "errmsg", "refused")
@@ -233,7 +233,7 @@ static bool parse_header(const uint8_t *header, uint64_t *length)
 
 static void serve_body(struct pmi_session *session, const uint8_t *body, size_t size)
 {
-    struct buffer request = { 0 };
+    struct buffer request = {};
     uint8_t *out = buffer_reserve(&request, size + 1);
     for (size_t i = 0; i < size; i++) {
         bool escaped = body[i] == ';' && i + 1 < size && body[i + 1] == ';';

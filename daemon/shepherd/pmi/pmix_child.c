@@ -60,11 +60,11 @@ static void on_message(void *context, void *message)
     }
 }
 
-static void on_closed(void *context, UNUSED int error)
+static void on_closed(void *context, int)
 {
     struct pmix *pmix = context;
     link_free(pmix->link);
-    pmix->link = NULL;
+    pmix->link = nullptr;
     pmix->ready = false;
 }
 
@@ -92,7 +92,8 @@ static int become_server(void *context)
 int pmix_start(struct loop *loop, const Launch *launch, char *const *environment,
                void (*event)(void *context, PmixEvent *event), void *context, struct pmix **pmix)
 {
-    static const struct link_reader reader = { &pmix_event__descriptor, TREE_MAX_FRAME, on_message, NULL, on_closed };
+    static const struct link_reader reader = { &pmix_event__descriptor, TREE_MAX_FRAME, on_message, nullptr,
+                                               on_closed };
     int link[2] = { -1, -1 }, clients[2] = { -1, -1 };
     bool paired = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) == 0 &&
                   socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, clients) == 0;
@@ -107,13 +108,13 @@ int pmix_start(struct loop *loop, const Launch *launch, char *const *environment
     while (*environment && strncmp(*environment, "TMPDIR=", strlen("TMPDIR=")) != 0)
         environment++;
     AUTO_FREE char *namespace = xasprintf(NAMESPACE_FORMAT, launch->run, launch->group + 1);
-    struct start start = { .arguments = (char *[]){ "hydrad-pmix", namespace, launch->nodes[0]->host, NULL },
-                           .environment = (char *[]){ *environment, NULL },
+    struct start start = { .arguments = (char *[]){ "hydrad-pmix", namespace, launch->nodes[0]->host, nullptr },
+                           .environment = (char *[]){ *environment, nullptr },
                            .link_fd = its_link,
                            .clients_fd = its_clients };
     pid_t pid = process_spawn(-1, become_server, &start);
     if (pid > 0 && start.error)
-        waitpid(pid, NULL, 0);
+        waitpid(pid, nullptr, 0);
     if (pid < 0 || start.error)
         return pid < 0 ? pid : -start.error;
 

@@ -89,7 +89,7 @@ static void hand_over_to_pmix(struct connection *connection)
     ino_t socket = connection->session.socket;
     const char *refusal = connection->session.refusal;
     int fd = fcntl(connection->polled.fd, F_DUPFD_CLOEXEC, 0);
-    node->events->spoke_pmix(node->context, fd, socket, refusal ?: fd < 0 ? OUT_OF_DESCRIPTORS : NULL);
+    node->events->spoke_pmix(node->context, fd, socket, refusal ?: fd < 0 ? OUT_OF_DESCRIPTORS : nullptr);
     close_connection(connection);
 }
 
@@ -123,7 +123,7 @@ static bool serve_connection(struct connection *connection)
     return false;
 }
 
-static void on_connection_ready(struct polled *polled, uint32_t events UNUSED)
+static void on_connection_ready(struct polled *polled, uint32_t)
 {
     serve_connection(CONTAINER_OF(polled, struct connection, polled));
 }
@@ -147,7 +147,7 @@ static int add_connection(struct pmi_server *server, int *fd, struct pmi_rank *r
 
 static void limit_strangers(struct pmi_server *server)
 {
-    struct pmi_session *session, *oldest = NULL;
+    struct pmi_session *session, *oldest = nullptr;
     size_t count = 0;
     TAILQ_FOREACH (session, &server->node.sessions, entry)
         if (!session->rank && count++ == 0)
@@ -164,14 +164,14 @@ static void resume_accepting(void *context)
 
 static int accept_connection(const struct pmi_server *server)
 {
-    return accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    return accept4(server->listener.fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
 }
 
 /* A connection that cannot be checked is read up to its token, so that the rank is told of rather than left to wait. */
-static void on_listener_ready(struct polled *polled, uint32_t events UNUSED)
+static void on_listener_ready(struct polled *polled, uint32_t)
 {
     struct pmi_server *server = CONTAINER_OF(polled, struct pmi_server, listener);
-    const char *refusal = NULL;
+    const char *refusal = nullptr;
     if (server->diag_fd < 0 && (server->diag_fd = peer_open_diag()) < 0 && errno == EMFILE)
         refusal = OUT_OF_DESCRIPTORS;
     AUTO_CLOSE int fd = accept_connection(server);
@@ -201,7 +201,7 @@ static void on_listener_ready(struct polled *polled, uint32_t events UNUSED)
         else if (result < 0 || (uid != geteuid() && uid != 0))
             return;
     }
-    int result = add_connection(server, &fd, NULL, socket, refusal);
+    int result = add_connection(server, &fd, nullptr, socket, refusal);
     if (result == 0) {
         limit_strangers(server);
         return;
@@ -280,7 +280,7 @@ int pmi_server_open_descriptor(struct pmi_server *server, size_t local)
     struct stat status;
     if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || fstat(theirs, &status) < 0)
         return -errno;
-    int result = add_connection(server, &ours, &server->node.ranks[local], status.st_ino, NULL);
+    int result = add_connection(server, &ours, &server->node.ranks[local], status.st_ino, nullptr);
     return result < 0 ? result : take_fd(&theirs);
 }
 
@@ -302,7 +302,7 @@ static struct connection *next_to_catch_up(struct pmi_server *server, size_t loc
         if (session->rank == &server->node.ranks[local] && !connection->serving && connection->caught_up < round)
             return connection;
     }
-    return NULL;
+    return nullptr;
 }
 
 void pmi_server_catch_up(struct pmi_server *server, size_t local)
@@ -320,7 +320,7 @@ void pmi_server_catch_up(struct pmi_server *server, size_t local)
 
 PRINTF_LIKE(2) static void add_variable(struct buffer *block, const char *format, ...)
 {
-    enum { LONGEST = 512 };
+    constexpr int LONGEST = 512;
     va_list arguments;
     va_start(arguments, format);
     char *assignment = (char *)buffer_reserve(block, LONGEST);

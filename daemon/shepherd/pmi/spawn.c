@@ -73,7 +73,7 @@ void pmi_spawn_add(struct pmi_session *session, const char *field)
 void pmi_spawn_ask(struct pmi_session *session)
 {
     AUTO_MESSAGE Spawn *spawn = session->spawn;
-    session->spawn = NULL;
+    session->spawn = nullptr;
     session->spawn_bytes = 0;
     if (session->failure)
         return;

@@ -24,7 +24,7 @@ static int compare_keys(const void *a, const void *b)
 
 void pmi_store_put(struct pmi_store *store, const char *key, const char *value)
 {
-    char *entry = xrealloc(NULL, entry_size(key, value), 1);
+    char *entry = xrealloc(nullptr, entry_size(key, value), 1);
     stpcpy(stpcpy(entry, key) + 1, value);
     char **slot = tsearch(entry, &store->tree, compare_keys);
     if (!slot)
@@ -40,11 +40,11 @@ void pmi_store_put(struct pmi_store *store, const char *key, const char *value)
 const char *pmi_store_get(const struct pmi_store *store, const char *key)
 {
     char **slot = tfind(key, &store->tree, compare_keys);
-    return slot ? value_of(*slot) : NULL;
+    return slot ? value_of(*slot) : nullptr;
 }
 
 void pmi_store_free(struct pmi_store *store)
 {
     tdestroy(store->tree, free);
-    *store = (struct pmi_store){ 0 };
+    *store = (struct pmi_store){};
 }

@@ -50,7 +50,7 @@ static Sighting *find_sighting(const struct proxy *proxy, const Testimony *testi
                                              : offspring_rank(proxy, (pid_t)sighting->process->pid) < 0))
             return sighting;
     }
-    return NULL;
+    return nullptr;
 }
 
 static enum suspicion suspect(const struct proxy *proxy, const Testimony *testimony, const Death *death)
@@ -98,7 +98,7 @@ static void on_testimony(void *context, const Testimony *testimony)
     struct proxy *proxy = context;
     struct shepherd *shepherd = proxy->shepherd;
     Ending *ending = proxy->own_death ?: take_gravest(proxy, testimony);
-    AUTO_MESSAGE Ending *child = proxy->own_death ? NULL : ending;
+    AUTO_MESSAGE Ending *child = proxy->own_death ? nullptr : ending;
     AUTO_MESSAGE Testimony *renumbered = message_copy(testimony);
     if (renumbered)
         renumber(proxy, renumbered, ending);

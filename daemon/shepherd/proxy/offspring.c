@@ -42,7 +42,7 @@ static void read_identity(void *context)
         return;
     memcpy(child->command, stat.command, sizeof child->command);
     AUTO_FREE char *path = xasprintf("/proc/%d/environ", child->pid);
-    struct buffer environment = { 0 };
+    struct buffer environment = {};
     if (is_proxy_name(stat.command) ||
         (read_file(AT_FDCWD, path, MAX_ENVIRONMENT, &environment) == 0 && !environment.size)) {
         child->look_us = MIN(child->look_us + child->look_us / 4, LONGEST_LOOK);
@@ -75,7 +75,7 @@ static struct offspring *find(const struct proxy *proxy, pid_t pid)
     for (size_t i = proxy->offspring_count; i--;)
         if (proxy->offspring[i]->pid == pid)
             return proxy->offspring[i];
-    return NULL;
+    return nullptr;
 }
 
 void offspring_watch(struct proxy *proxy, pid_t pid, bool before_exec)

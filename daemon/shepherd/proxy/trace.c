@@ -62,7 +62,7 @@ static pid_t parent_of_offspring(struct proxy *proxy, pid_t pid)
 }
 
 /* A fork that is under way escapes the tracer, so the thread is stopped once, and its children are looked for then. */
-static void seize(UNUSED void *context, int thread)
+static void seize(void *, int thread)
 {
     int options = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT;
     if (ptrace(PTRACE_SEIZE, thread, 0, options) == 0)
@@ -74,7 +74,7 @@ static void follow(struct proxy *proxy, pid_t pid)
     if (parent_of_offspring(proxy, pid))
         offspring_watch(proxy, pid, false);
     else
-        process_list(pid, "task", seize, NULL);
+        process_list(pid, "task", seize, nullptr);
 }
 
 static void follow_children(struct proxy *proxy, pid_t pid)
@@ -123,7 +123,7 @@ static void on_exit_stop(struct proxy *proxy, pid_t pid)
 /* A proxy catches these, and then ends its ranks as if of its own accord. */
 static void tell_of_signal(struct shepherd *shepherd, pid_t pid, const siginfo_t *info)
 {
-    struct process_stat stat, sender = { 0 };
+    struct process_stat stat, sender = {};
     if (info->si_code != SI_USER || info->si_pid == getpid() || shepherd->ending_signal || !is_proxy(pid, &stat) ||
         !(stat.caught_signals >> (info->si_signo - 1) & 1))
         return;
@@ -137,7 +137,7 @@ static void tell_of_signal(struct shepherd *shepherd, pid_t pid, const siginfo_t
 
 static void on_signal_stop(struct proxy *proxy, pid_t thread, int signal)
 {
-    siginfo_t info = { 0 };
+    siginfo_t info = {};
     ptrace(PTRACE_GETSIGINFO, thread, 0, &info);
     if (signal == SIGCHLD)
         offspring_note_signal(proxy, &info);
@@ -161,7 +161,7 @@ static void look_at_thread(void *context, int thread)
 {
     struct newborn *child = context;
     AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", child->parent, thread);
-    AUTO_FREE pid_t *children = NULL;
+    AUTO_FREE pid_t *children = nullptr;
     size_t count = 0;
     read_pids(AT_FDCWD, path, &children, &count);
     struct process_stat stat;
@@ -200,7 +200,7 @@ static void on_birth(struct proxy *proxy, pid_t pid, pid_t parent)
 static void on_stop(struct proxy *proxy, pid_t thread)
 {
     /* It may have been killed, and have stopped anew, since it was found. */
-    siginfo_t info = { 0 };
+    siginfo_t info = {};
     if (waitid(P_PID, thread, &info, WSTOPPED | WNOHANG) < 0 || !info.si_pid)
         return;
     int signal = info.si_status & 0xff, event = info.si_status >> 8;
@@ -230,7 +230,7 @@ static bool adopt_daemon(struct proxy *proxy)
     struct process_stat stat;
     for (size_t i = 0; i < count; i++) {
         if (children[i] != rank->pid && is_proxy(children[i], &stat)) {
-            waitpid(rank->pid, NULL, 0);
+            waitpid(rank->pid, nullptr, 0);
             rank->pid = children[i];
             enrolment_started(proxy->shepherd->enrolment);
             follow(proxy, rank->pid);

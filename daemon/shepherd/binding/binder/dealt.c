@@ -46,7 +46,7 @@ struct sets deal_extents(hwloc_topology_t topology, hwloc_const_bitmap_t usable,
     AUTO_SETS struct sets bind = parts_of(topology, request->bind->level, usable);
     AUTO_SETS struct sets map = parts_of(topology, request->map->level, usable);
     size_t bind_count = MAX(request->bind->count, 1), map_count = MAX(request->map->count, 1);
-    struct sets result = { 0 };
+    struct sets result = {};
     if (bind.count < bind_count || map.count < map_count)
         return result;
 

@@ -32,7 +32,7 @@ static void scatter(hwloc_topology_t topology, hwloc_const_bitmap_t usable, stru
     AUTO_SETS struct sets sockets = parts_of(topology, EXTENT__LEVEL__SOCKET, usable);
     AUTO_SETS struct sets old = *result;
     AUTO_FREE size_t *next = xcalloc(sockets.count, sizeof *next);
-    *result = (struct sets){ 0 };
+    *result = (struct sets){};
     for (bool found = true; found;) {
         found = false;
         for (size_t socket = 0; socket < sockets.count; socket++) {
@@ -50,7 +50,7 @@ static void scatter(hwloc_topology_t topology, hwloc_const_bitmap_t usable, stru
 /* With more ranks than domains, the first are used again. */
 static struct sets repeat(const struct sets *domains, size_t ranks)
 {
-    struct sets result = { 0 };
+    struct sets result = {};
     for (size_t rank = 0; rank < ranks && domains->count; rank++)
         sets_copy(&result, domains->items[rank % domains->count]);
     return result;
@@ -59,7 +59,7 @@ static struct sets repeat(const struct sets *domains, size_t ranks)
 static struct sets domains_in(hwloc_topology_t topology, hwloc_const_bitmap_t cpus, const Extent *extent)
 {
     AUTO_SETS struct sets parts = parts_of(topology, extent->level, cpus);
-    struct sets domains = { 0 };
+    struct sets domains = {};
     size_t size = MAX(extent->count, 1);
     for (size_t first = 0; first + size <= parts.count; first += size)
         sets_take(&domains, sets_join(&parts, first, size));
@@ -76,7 +76,7 @@ static size_t *apportion_by_domains(hwloc_topology_t topology, const struct sets
         AUTO_SETS struct sets domains = domains_in(topology, groups->items[i], extent);
         total += room[i] = domains.count;
     }
-    return total < ranks ? NULL : apportion(ranks, room, groups->count);
+    return total < ranks ? nullptr : apportion(ranks, room, groups->count);
 }
 
 static void take_domains(hwloc_topology_t topology, hwloc_const_bitmap_t cpus, const BindRequest *request, size_t ranks,
@@ -106,7 +106,7 @@ static struct sets domains_by_socket(hwloc_topology_t topology, hwloc_const_bitm
     AUTO_SETS struct sets parts = parts_of(topology, request->bind->level, usable);
     AUTO_SETS struct sets all_nodes = parts_of(topology, EXTENT__LEVEL__NUMA, usable);
     AUTO_SETS struct sets sockets = parts_of(topology, EXTENT__LEVEL__SOCKET, usable);
-    struct sets result = { 0 };
+    struct sets result = {};
     AUTO_FREE size_t *counts = apportion_by_domains(topology, &sockets, request->bind, ranks);
     if (!counts || !nest(&parts, &sockets))
         return result;
@@ -116,7 +116,7 @@ static struct sets domains_by_socket(hwloc_topology_t topology, hwloc_const_bitm
     for (size_t i = 0; i < sockets.count; i++) {
         AUTO_SETS struct sets nodes = parts_of(topology, EXTENT__LEVEL__NUMA, sockets.items[i]);
         AUTO_FREE size_t *node_counts =
-            by_node ? apportion_by_domains(topology, &nodes, request->bind, counts[i]) : NULL;
+            by_node ? apportion_by_domains(topology, &nodes, request->bind, counts[i]) : nullptr;
         for (size_t k = 0; node_counts && k < nodes.count; k++)
             take_domains(topology, nodes.items[k], request, node_counts[k], &result);
         if (!node_counts)
@@ -128,7 +128,7 @@ static struct sets domains_by_socket(hwloc_topology_t topology, hwloc_const_bitm
 struct sets order_domains(hwloc_topology_t topology, hwloc_const_bitmap_t usable, const BindRequest *request,
                           size_t ranks)
 {
-    struct sets result = { 0 };
+    struct sets result = {};
     if (request->order != BIND_REQUEST__ORDER__COMPACT)
         result = domains_by_socket(topology, usable, request, ranks);
     if (result.count) {
@@ -187,8 +187,8 @@ static double unevenness(const struct sets *shares)
 static void split_socket(hwloc_topology_t topology, hwloc_const_bitmap_t cpus, size_t ranks, struct sets *result)
 {
     AUTO_SETS struct sets nodes = parts_of(topology, EXTENT__LEVEL__NUMA, cpus);
-    AUTO_SETS struct sets by_core = { 0 };
-    AUTO_SETS struct sets by_node = { 0 };
+    AUTO_SETS struct sets by_core = {};
+    AUTO_SETS struct sets by_node = {};
     split_cores(topology, cpus, ranks, &by_core);
     if (nodes.count && ranks >= nodes.count) {
         AUTO_FREE size_t *counts = apportion_by_cpus(ranks, &nodes);
@@ -209,7 +209,7 @@ struct sets divide_shares(hwloc_topology_t topology, hwloc_const_bitmap_t usable
         return repeat(&cores, ranks);
     }
     AUTO_SETS struct sets sockets = parts_of(topology, EXTENT__LEVEL__SOCKET, usable);
-    struct sets result = { 0 };
+    struct sets result = {};
     if (request->order == BIND_REQUEST__ORDER__COMPACT || ranks < sockets.count) {
         split_cores(topology, usable, ranks, &result);
     } else {

@@ -27,7 +27,7 @@ static hwloc_const_bitmap_t locate(const struct machine *machine, const struct n
     for (size_t i = 0; i < count && *name; i++)
         if (strncmp(present[i].name, name, strlen(name)) == 0)
             return present[i].cpus;
-    return strncmp(name, "MIG-", 4) == 0 ? machine->cpus : NULL;
+    return strncmp(name, "MIG-", 4) == 0 ? machine->cpus : nullptr;
 }
 
 void select_gpus(struct machine *machine, const struct nearby_gpu *present, size_t count, const BindRequest *request)

@@ -20,7 +20,7 @@ static hwloc_topology_t load(const char *xml, bool with_devices)
 {
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) < 0)
-        return NULL;
+        return nullptr;
     /* A file, ours or a site's with HWLOC_THISSYSTEM=1, does not know which NUMA nodes this job may use. */
     unsigned long flags = HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_THISSYSTEM_ALLOWED_RESOURCES;
     if (xml)
@@ -31,17 +31,17 @@ static hwloc_topology_t load(const char *xml, bool with_devices)
         hwloc_topology_load(topology) == 0)
         return topology;
     hwloc_topology_destroy(topology);
-    return NULL;
+    return nullptr;
 }
 
 /* MPI libraries look in it for the nearest network card, and the next job may be allowed other CPUs than this one. */
 static bool write_xml(int fd)
 {
-    hwloc_topology_t topology = load(NULL, true);
+    hwloc_topology_t topology = load(nullptr, true);
     char *xml;
     int size;
     return topology && hwloc_topology_is_thissystem(topology) &&
-           hwloc_topology_allow(topology, NULL, NULL, HWLOC_ALLOW_FLAG_ALL) == 0 &&
+           hwloc_topology_allow(topology, nullptr, nullptr, HWLOC_ALLOW_FLAG_ALL) == 0 &&
            hwloc_topology_export_xmlbuffer(topology, &xml, &size, 0) == 0 &&
            write_all(fd, xml, strlen(xml)) == strlen(xml);
 }
@@ -60,13 +60,13 @@ static hwloc_bitmap_t own_cpus(void)
 
 static hwloc_topology_t find_topology(hwloc_const_bitmap_t cpus, bool with_devices)
 {
-    AUTO_FREE char *cache = topology_is_imposed() ? NULL : topology_cache(write_xml);
-    hwloc_topology_t cached = cache ? load(cache, with_devices) : NULL;
+    AUTO_FREE char *cache = topology_is_imposed() ? nullptr : topology_cache(write_xml);
+    hwloc_topology_t cached = cache ? load(cache, with_devices) : nullptr;
     if (cached && hwloc_bitmap_isincluded(cpus, hwloc_get_root_obj(cached)->cpuset))
         return cached;
     if (cache) /* it is damaged, or CPUs have come online since */
         unlink(cache);
-    return load(NULL, with_devices);
+    return load(nullptr, with_devices);
 }
 
 static hwloc_const_bitmap_t cpus_near(hwloc_topology_t topology, hwloc_obj_t device)
@@ -78,7 +78,7 @@ static hwloc_const_bitmap_t cpus_near(hwloc_topology_t topology, hwloc_obj_t dev
 static void find_gpus(struct machine *machine, const BindRequest *request)
 {
     hwloc_topology_t topology = machine->topology;
-    struct nearby_gpu present[MAX_GPUS] = { 0 };
+    struct nearby_gpu present[MAX_GPUS] = {};
     size_t count = 0;
     if (hwloc_topology_is_thissystem(topology)) {
         struct gpu gpus[MAX_GPUS];
@@ -89,7 +89,7 @@ static void find_gpus(struct machine *machine, const BindRequest *request)
             memcpy(present[i].name, gpus[i].uuid, sizeof gpus[i].uuid);
         }
     } else {
-        for (hwloc_obj_t device = NULL; count < MAX_GPUS && (device = hwloc_get_next_pcidev(topology, device));)
+        for (hwloc_obj_t device = nullptr; count < MAX_GPUS && (device = hwloc_get_next_pcidev(topology, device));)
             if (device->attr->pcidev.vendor_id == NVIDIA && device->attr->pcidev.class_id >> 8 == DISPLAY_CLASS)
                 present[count++].cpus = cpus_near(topology, device);
     }
@@ -137,7 +137,7 @@ int main(int argc, char **argv)
         return !write_xml(STDOUT_FILENO);
 
     bool asked = argc == 2 && strcmp(argv[1], "--map") == 0;
-    const BindQuestion *question = asked ? read_message(STDIN_FILENO, &bind_question__descriptor) : NULL;
+    const BindQuestion *question = asked ? read_message(STDIN_FILENO, &bind_question__descriptor) : nullptr;
     if (!question || !question->request || !question->rank_count)
         errx(2, "only hydrun starts this program; hydrun --dry-run shows a run's bindings");
     return !write_message(STDOUT_FILENO, answer(question));

@@ -16,7 +16,7 @@ struct task {
     Bindings *answer;
 };
 
-static bool PRINTF_LIKE(3) impossible(struct task *task, const char *remedy, const char *format, ...)
+PRINTF_LIKE(3) static bool impossible(struct task *task, const char *remedy, const char *format, ...)
 {
     char problem[512];
     va_list arguments;
@@ -75,7 +75,7 @@ static struct sets lay_out(const struct task *task, hwloc_const_bitmap_t usable)
         }
     }
     if (hwloc_bitmap_iszero(cpus))
-        return (struct sets){ 0 };
+        return (struct sets){};
     return (request.method == METHOD(DEALT)     ? deal_extents
             : request.method == METHOD(DOMAINS) ? order_domains
                                                 : divide_shares)(topology, cpus, &request, task->ranks);
@@ -195,7 +195,7 @@ static void bind_near(struct task *task, size_t rank, const size_t *gpus, size_t
 
 static char *gpu_names(const struct machine *machine, const size_t *gpus, size_t count)
 {
-    struct buffer names = { 0 };
+    struct buffer names = {};
     for (size_t i = 0; i < count; i++) {
         if (i)
             buffer_append(&names, ",", 1);

@@ -19,7 +19,7 @@ hwloc_bitmap_t set_of(const uint32_t *numbers, size_t count)
 
 uint32_t *set_numbers(hwloc_const_bitmap_t set, size_t *count)
 {
-    uint32_t *numbers = NULL;
+    uint32_t *numbers = nullptr;
     *count = 0;
     for (int number = hwloc_bitmap_first(set); number >= 0; number = hwloc_bitmap_next(set, number))
         APPEND(numbers, *count, number);
@@ -38,7 +38,7 @@ void sets_free(struct sets *sets)
     for (size_t i = 0; i < sets->count; i++)
         hwloc_bitmap_free(sets->items[i]);
     free(sets->items);
-    *sets = (struct sets){ 0 };
+    *sets = (struct sets){};
 }
 
 void sets_take(struct sets *sets, hwloc_bitmap_t set)
@@ -81,7 +81,7 @@ static hwloc_obj_type_t type_at(hwloc_topology_t topology, Extent__Level level)
 
 struct sets parts_of(hwloc_topology_t topology, Extent__Level level, hwloc_const_bitmap_t within)
 {
-    struct sets parts = { 0 };
+    struct sets parts = {};
     if (level == EXTENT__LEVEL__NUMBERED_CPU) {
         for (int cpu = hwloc_bitmap_first(within); cpu >= 0; cpu = hwloc_bitmap_next(within, cpu))
             sets_take(&parts, set_of(&(uint32_t){ cpu }, 1));
@@ -90,7 +90,7 @@ struct sets parts_of(hwloc_topology_t topology, Extent__Level level, hwloc_const
     /* NUMA nodes share their CPUs where there are several kinds of memory. */
     AUTO_SET hwloc_bitmap_t left = hwloc_bitmap_dup(within);
     hwloc_obj_type_t type = type_at(topology, level);
-    for (hwloc_obj_t object = NULL; (object = hwloc_get_next_obj_by_type(topology, type, object));) {
+    for (hwloc_obj_t object = nullptr; (object = hwloc_get_next_obj_by_type(topology, type, object));) {
         if (!hwloc_bitmap_intersects(object->cpuset, left))
             continue;
         hwloc_bitmap_t part = hwloc_bitmap_alloc();

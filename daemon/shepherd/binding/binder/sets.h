@@ -5,8 +5,8 @@
 
 #include <hwloc.h>
 
-#define AUTO_SET __attribute__((cleanup(set_free_indirect)))
-#define AUTO_SETS __attribute__((cleanup(sets_free)))
+#define AUTO_SET [[gnu::cleanup(set_free_indirect)]]
+#define AUTO_SETS [[gnu::cleanup(sets_free)]]
 
 /* Owns its items. Zeroed is empty. */
 struct sets {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, nullptr })
 
 static bool mentions(const char *name, const char *const *words)
 {

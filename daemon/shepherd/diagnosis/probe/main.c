@@ -50,7 +50,7 @@ struct target {
 
 static const char *watch_from_outside(const struct target *target, bool *blocked)
 {
-    size_t seen[THREAD_BLOCKED + 1] = { 0 }, others_busy = 0;
+    size_t seen[THREAD_BLOCKED + 1] = {}, others_busy = 0;
     for (int i = 0; i < SAMPLES; i++) {
         struct process_stat stat;
         if (process_stat(target->pid, &stat) < 0 || (stat.state != 'R' && stat.state != 'S'))
@@ -64,7 +64,7 @@ static const char *watch_from_outside(const struct target *target, bool *blocked
     *blocked = seen[THREAD_BLOCKED] > 0;
     if (*blocked && seen[THREAD_BLOCKED] < SAMPLES * 3 / 4)
         return "it makes system calls that block";
-    return others_busy > SAMPLES / 4 / 2 ? "another of its threads is busy" : NULL;
+    return others_busy > SAMPLES / 4 / 2 ? "another of its threads is busy" : nullptr;
 }
 
 static const char *sample_blocked(const struct target *target)
@@ -79,7 +79,7 @@ static const char *sample_blocked(const struct target *target)
         }
         usleep(SAMPLE_GAP);
     }
-    return waiting >= SAMPLES * 3 / 4 ? NULL : "it is blocked outside MPI";
+    return waiting >= SAMPLES * 3 / 4 ? nullptr : "it is blocked outside MPI";
 }
 
 static bool hold(pid_t pid)
@@ -121,7 +121,7 @@ static size_t find_traces(const struct target *target, uintptr_t start, bool cle
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (words[i] && is_waiting_function(function_at(target->unwinder, words[i] - 1))) {
             count++;
-            if (clear && !remote_write(target->pid, start + i * sizeof *words, &(uintptr_t){ 0 }, sizeof *words))
+            if (clear && !remote_write(target->pid, start + i * sizeof *words, &(uintptr_t){}, sizeof *words))
                 return 0;
         }
     }
@@ -142,13 +142,13 @@ static const char *see_it_poll(const struct target *target)
 
     for (uint64_t deadline = monotonic_us() + LONGEST_PAUSE; cleared && monotonic_us() < deadline; usleep(SAMPLE_GAP))
         if (find_traces(target, start, false))
-            return NULL;
+            return nullptr;
     return no_polls;
 }
 
 static const char *sample_unblocked(const struct target *target)
 {
-    size_t seen[DOINGS] = { 0 };
+    size_t seen[DOINGS] = {};
     uint64_t cpu_us = process_cpu_us(target->pid);
     for (int i = 0; i < SAMPLES; i++) {
         seen[sample_running(target)]++;
@@ -161,7 +161,7 @@ static const char *sample_unblocked(const struct target *target)
     /* A rank that is starved of the processor is as still as one that is stuck, so it is watched until it has run. */
     for (uint64_t deadline = monotonic_us() + LONGEST_STARVATION; monotonic_us() < deadline; usleep(SAMPLE_GAP))
         if (process_cpu_us(target->pid) >= cpu_us + SAMPLE_GAP)
-            return NULL;
+            return nullptr;
     return "it has hardly run";
 }
 
@@ -169,7 +169,7 @@ static const char *see_it_still(struct target *target)
 {
     if (process_io_bytes(target->pid) != target->io_bytes)
         return "it reads or writes";
-    return !had_tcp_traffic(target->pid, QUIET_TIME) && memory_still(&target->memory) ? NULL : CHANGING;
+    return !had_tcp_traffic(target->pid, QUIET_TIME) && memory_still(&target->memory) ? nullptr : CHANGING;
 }
 
 static const char *examine(struct target *target)
@@ -207,7 +207,7 @@ int main(int argc, char **argv)
     /* The shepherd's threads block every signal. Our death, however it comes, lets a held thread go. */
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
     signal(SIGALRM, SIG_DFL);
     for (int i = 2; stacks && i < argc && parse_number(argv[i], 0, INT32_MAX, &pid); i++) {
         alarm(SNAPSHOT_DEADLINE_S);
@@ -224,5 +224,5 @@ int main(int argc, char **argv)
         puts(objection);
     else
         fputs(PROBE_WAITING, stdout);
-    return objection != NULL;
+    return objection != nullptr;
 }

@@ -83,12 +83,12 @@ bool memory_watch(struct memory *memory, pid_t pid)
     AUTO_FREE char *maps_path = xasprintf("/proc/%d/maps", pid);
     AUTO_FREE char *pagemap_path = xasprintf("/proc/%d/pagemap", pid);
     AUTO_CLOSE int pagemap_fd = open(pagemap_path, O_RDONLY | O_CLOEXEC);
-    FILE *maps = pagemap_fd < 0 ? NULL : fopen(maps_path, "re");
+    FILE *maps = pagemap_fd < 0 ? nullptr : fopen(maps_path, "re");
     if (!maps)
         return false;
 
-    size_t watched[KINDS] = { 0 }, capacity = 0;
-    AUTO_FREE char *line = NULL;
+    size_t watched[KINDS] = {}, capacity = 0;
+    AUTO_FREE char *line = nullptr;
     while (getline(&line, &capacity, maps) > 0) {
         char *rest;
         uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
@@ -123,7 +123,7 @@ static void compare_page(pid_t pid, struct page *page)
 
 static bool compare_pages(struct memory *memory, bool all)
 {
-    size_t changed[KINDS] = { 0 };
+    size_t changed[KINDS] = {};
     for (struct page *page = memory->pages; page < memory->pages + memory->page_count; page++) {
         if (all || page->copy)
             compare_page(memory->pid, page);

@@ -4,7 +4,6 @@
  * queues in shared memory or an adapter's. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>

@@ -49,7 +49,7 @@ static char *public_name(const char *name, const char *file)
 static const struct site *site_at(struct unwinder *unwinder, uintptr_t address)
 {
     static void *known;
-    struct site wanted = { (char *)file_at(unwinder, address), offset_at(unwinder, address), NULL, NULL };
+    struct site wanted = { (char *)file_at(unwinder, address), offset_at(unwinder, address), nullptr, nullptr };
     struct site **found = tfind(&wanted, &known, compare_sites);
     if (found)
         return *found;
@@ -58,7 +58,7 @@ static const struct site *site_at(struct unwinder *unwinder, uintptr_t address)
     const char *source = source_at(unwinder, address, &line);
     site->file = xstrdup(wanted.file);
     site->function = public_name(function_at(unwinder, address), site->file);
-    site->source = source ? xasprintf("%s:%d", basename(source), line) : NULL;
+    site->source = source ? xasprintf("%s:%d", basename(source), line) : nullptr;
     if (!tsearch(site, &known, compare_sites))
         abort();
     return site;
@@ -102,7 +102,7 @@ static void print_stack(struct unwinder *unwinder, const struct stack *stack, co
     size_t call = telling_frame(sites, stack->depth, program), named = call;
     while (named && !*sites[named]->function)
         named--;
-    const struct site *caller = call + 1 < stack->depth ? sites[call + 1] : NULL;
+    const struct site *caller = call + 1 < stack->depth ? sites[call + 1] : nullptr;
     print_field(xasprintf("%sin %s%s%s", note, name_of(sites[named]), caller ? " from " : "",
                           caller ? caller->source ?: name_of(caller) : ""));
     for (size_t i = 0; i < stack->depth && i < MAX_FRAMES_SHOWN; i++) {

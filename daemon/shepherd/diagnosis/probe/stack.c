@@ -24,13 +24,13 @@ struct unwinder {
 };
 
 /* The usual search for debugging information may go to the network. */
-static int no_debuginfo(UNUSED Dwfl_Module *module, UNUSED void **data, UNUSED const char *name, UNUSED Dwarf_Addr base,
-                        UNUSED const char *file, UNUSED const char *link, UNUSED GElf_Word crc, UNUSED char **path)
+static int no_debuginfo(Dwfl_Module *, void **, const char *, Dwarf_Addr, const char *, const char *, GElf_Word,
+                        char **)
 {
     return -1;
 }
 
-static pid_t next_thread(UNUSED Dwfl *dwfl, void *context, void **thread_context)
+static pid_t next_thread(Dwfl *, void *context, void **thread_context)
 {
     const struct unwinder *unwinder = context;
     bool first = !*thread_context;
@@ -38,7 +38,7 @@ static pid_t next_thread(UNUSED Dwfl *dwfl, void *context, void **thread_context
     return first ? unwinder->pid : 0;
 }
 
-static bool read_word(UNUSED Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
+static bool read_word(Dwfl *, Dwarf_Addr address, Dwarf_Word *word, void *context)
 {
     const struct unwinder *unwinder = context;
     return remote_read(unwinder->pid, address, word, sizeof *word);
@@ -60,12 +60,12 @@ struct unwinder *unwinder_new(pid_t pid, enum unwinder_mode mode)
     struct unwinder *unwinder = xcalloc(1, sizeof *unwinder);
     unwinder->pid = pid;
     Dwfl *dwfl = unwinder->dwfl = dwfl_begin(&files);
-    if (dwfl && dwfl_linux_proc_report(dwfl, pid) == 0 && dwfl_report_end(dwfl, NULL, NULL) == 0 &&
+    if (dwfl && dwfl_linux_proc_report(dwfl, pid) == 0 && dwfl_report_end(dwfl, nullptr, nullptr) == 0 &&
         (mode == UNWIND_HELD ? dwfl_linux_proc_attach(dwfl, pid, true) == 0
-                             : dwfl_attach_state(dwfl, NULL, pid, &blocked, unwinder)))
+                             : dwfl_attach_state(dwfl, nullptr, pid, &blocked, unwinder)))
         return unwinder;
     unwinder_free(unwinder);
-    return NULL;
+    return nullptr;
 }
 
 void unwinder_free(struct unwinder *unwinder)
@@ -99,7 +99,8 @@ const char *function_at(struct unwinder *unwinder, uintptr_t address)
         Dwfl_Module *module = dwfl_addrmodule(unwinder->dwfl, address);
         GElf_Off offset;
         GElf_Sym symbol;
-        const char *name = module ? dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL) : NULL;
+        const char *name =
+            module ? dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr) : nullptr;
         bool function = name && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && offset < symbol.st_size;
         *known = (struct known){ address, function ? name : "" };
     }
@@ -109,17 +110,18 @@ const char *function_at(struct unwinder *unwinder, uintptr_t address)
 const char *file_at(struct unwinder *unwinder, uintptr_t address)
 {
     Dwfl_Module *module = dwfl_addrmodule(unwinder->dwfl, address);
-    return module ? dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL) : "";
+    return module ? dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) : "";
 }
 
 uintptr_t offset_at(struct unwinder *unwinder, uintptr_t address)
 {
     Dwarf_Addr start = 0;
-    dwfl_module_info(dwfl_addrmodule(unwinder->dwfl, address), NULL, &start, NULL, NULL, NULL, NULL, NULL);
+    dwfl_module_info(dwfl_addrmodule(unwinder->dwfl, address), nullptr, &start, nullptr, nullptr, nullptr, nullptr,
+                     nullptr);
     return address - start;
 }
 
 const char *source_at(struct unwinder *unwinder, uintptr_t address, int *line)
 {
-    return dwfl_lineinfo(dwfl_getsrc(unwinder->dwfl, address), NULL, line, NULL, NULL, NULL);
+    return dwfl_lineinfo(dwfl_getsrc(unwinder->dwfl, address), nullptr, line, nullptr, nullptr, nullptr);
 }

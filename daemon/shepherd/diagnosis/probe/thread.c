@@ -17,11 +17,11 @@ static bool is_pause(long call, const char *arguments)
 {
 #ifdef SYS_select
     if (call == SYS_select)
-        return strtoul(arguments, NULL, 16) == 0;
+        return strtoul(arguments, nullptr, 16) == 0;
 #endif
     /* With no descriptors, select() is how some languages sleep. */
     if (call == SYS_pselect6)
-        return strtoul(arguments, NULL, 16) == 0;
+        return strtoul(arguments, nullptr, 16) == 0;
     return call == SYS_nanosleep || call == SYS_clock_nanosleep || call == SYS_sched_yield ||
            call == SYS_restart_syscall;
 }
@@ -33,15 +33,15 @@ struct thread_place thread_look(pid_t pid)
     if (read_text(text, sizeof text, "/proc/%d/syscall", pid) <= 0)
         return (struct thread_place){ .state = THREAD_UNKNOWN };
     long call = strtol(text, &arguments, 10);
-    char *pc = strrchr(text, ' '), *sp = pc ? memrchr(text, ' ', pc - text) : NULL;
+    char *pc = strrchr(text, ' '), *sp = pc ? memrchr(text, ' ', pc - text) : nullptr;
     if (!sp)
         return (struct thread_place){ .state = THREAD_RUNNING };
     return (struct thread_place){
         .state = call < 0                    ? THREAD_RUNNING
                  : is_pause(call, arguments) ? THREAD_PAUSING
                                              : THREAD_BLOCKED,
-        .sp = strtoul(sp, NULL, 16),
-        .pc = strtoul(pc, NULL, 16),
+        .sp = strtoul(sp, nullptr, 16),
+        .pc = strtoul(pc, nullptr, 16),
     };
 }
 
@@ -57,7 +57,7 @@ uint64_t thread_sleeps(pid_t pid)
 uint64_t process_cpu_us(pid_t pid)
 {
     clockid_t clock;
-    struct timespec used = { 0 };
+    struct timespec used = {};
     if (clock_getcpuclockid(pid, &clock) == 0)
         clock_gettime(clock, &used);
     return used.tv_sec * SECOND + used.tv_nsec / 1000;
@@ -81,7 +81,7 @@ bool other_threads_busy(pid_t pid)
         return true;
     bool busy = false;
     for (struct dirent *entry; !busy && (entry = readdir(threads));) {
-        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t thread = (pid_t)strtol(entry->d_name, nullptr, 10);
         struct process_stat stat;
         busy = thread && thread != pid && process_stat(thread, &stat) == 0 && (stat.state == 'R' || stat.state == 'D');
     }
@@ -91,10 +91,10 @@ bool other_threads_busy(pid_t pid)
 
 /* A few calls, such as epoll_wait(), fail with EINTR after a mere stop. Should the thread have entered one in the
  * instant before, have the kernel treat it like the rest: begin it again, unless a signal's handler runs. */
-static void undo_interruption(UNUSED pid_t pid)
+static void undo_interruption([[maybe_unused]] pid_t pid)
 {
 #ifdef __x86_64__
-    enum { KERNEL_ERESTARTNOHAND = 514 };
+    constexpr int KERNEL_ERESTARTNOHAND = 514;
     struct user_regs_struct registers;
     if (ptrace(PTRACE_GETREGS, pid, 0, &registers) == 0 && (long)registers.orig_rax >= 0 &&
         registers.orig_rax != SYS_close && (long)registers.rax == -EINTR) {

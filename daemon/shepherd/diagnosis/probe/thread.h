@@ -1,7 +1,6 @@
 /* What a process's main thread is doing, and holding it still for a moment. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

@@ -22,10 +22,10 @@ struct inodes {
 
 static struct inodes sockets_of(pid_t pid)
 {
-    struct inodes sockets = { 0 };
+    struct inodes sockets = {};
     AUTO_FREE char *pattern = xasprintf("/proc/%d/fd/*", pid);
-    glob_t descriptors = { 0 };
-    glob(pattern, GLOB_NOSORT, NULL, &descriptors);
+    glob_t descriptors = {};
+    glob(pattern, GLOB_NOSORT, nullptr, &descriptors);
     for (size_t i = 0; i < descriptors.gl_pathc; i++) {
         struct stat status;
         if (stat(descriptors.gl_pathv[i], &status) == 0 && S_ISSOCK(status.st_mode))
@@ -45,7 +45,7 @@ static bool shows_traffic(const struct nlmsghdr *header, const struct inodes *so
     for (struct rtattr *at = (struct rtattr *)(found + 1); i < sockets->count && RTA_OK(at, left);
          at = RTA_NEXT(at, left)) {
         if (at->rta_type == INET_DIAG_INFO) {
-            struct tcp_info info = { 0 };
+            struct tcp_info info = {};
             memcpy(&info, RTA_DATA(at), MIN(sizeof info, RTA_PAYLOAD(at)));
             return MIN(info.tcpi_last_data_sent, info.tcpi_last_data_recv) * MILLISECOND < within_us;
         }

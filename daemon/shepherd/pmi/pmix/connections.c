@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+#define EXPORTED [[gnu::visibility("default")]]
 
 static bool diverted;
 
@@ -24,7 +24,7 @@ bool connections_are_ours(void)
 EXPORTED int divert_listener(int fd, int backlog) __asm__("listen");
 EXPORTED int take_client(int listener, struct sockaddr *address, const socklen_t *size) __asm__("accept");
 
-int divert_listener(int fd, UNUSED int backlog)
+int divert_listener(int fd, int)
 {
     diverted = dup2(PMIX_CLIENTS_FD, fd) >= 0;
     return diverted ? 0 : -1;

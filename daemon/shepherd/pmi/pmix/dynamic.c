@@ -5,10 +5,10 @@
 
 #define DIRECTIVE_PREFIX "pmix."
 
-static pmix_status_t on_publish(UNUSED const pmix_proc_t *process, const pmix_info_t info[], size_t count,
-                                pmix_op_cbfunc_t done, void *context)
+static pmix_status_t on_publish(const pmix_proc_t *, const pmix_info_t info[], size_t count, pmix_op_cbfunc_t done,
+                                void *context)
 {
-    const pmix_info_t *published = NULL;
+    const pmix_info_t *published = nullptr;
     for (size_t i = 0; i < count; i++) {
         if (strncmp(info[i].key, DIRECTIVE_PREFIX, strlen(DIRECTIVE_PREFIX)) == 0)
             continue;
@@ -16,9 +16,9 @@ static pmix_status_t on_publish(UNUSED const pmix_proc_t *process, const pmix_in
             return PMIX_ERR_NOT_SUPPORTED;
         published = &info[i];
     }
-    pmix_data_buffer_t packed = { 0 };
+    pmix_data_buffer_t packed = {};
     pmix_status_t status =
-        published ? PMIx_Data_pack(NULL, &packed, (void *)&published->value, 1, PMIX_VALUE) : PMIX_ERR_BAD_PARAM;
+        published ? PMIx_Data_pack(nullptr, &packed, (void *)&published->value, 1, PMIX_VALUE) : PMIX_ERR_BAD_PARAM;
     AUTO_FREE char *bytes = packed.base_ptr;
     if (status != PMIX_SUCCESS)
         return status;
@@ -40,8 +40,9 @@ static void finish_lookup(const struct debt *debt, const Answer *answer)
     };
     pmix_pdata_t found = { .proc = process_of(own_group(), 0) };
     snprintf(found.key, sizeof found.key, "%s", key);
-    if (answer->failed || PMIx_Data_unpack(NULL, &packed, &found.value, &(int32_t){ 1 }, PMIX_VALUE) != PMIX_SUCCESS) {
-        debt->found(PMIX_ERR_NOT_FOUND, NULL, 0, debt->data);
+    if (answer->failed ||
+        PMIx_Data_unpack(nullptr, &packed, &found.value, &(int32_t){ 1 }, PMIX_VALUE) != PMIX_SUCCESS) {
+        debt->found(PMIX_ERR_NOT_FOUND, nullptr, 0, debt->data);
         return;
     }
     debt->found(PMIX_SUCCESS, &found, 1, debt->data);
@@ -53,7 +54,7 @@ static bool is_one_key(char *const *keys)
     return keys && keys[0] && !keys[1];
 }
 
-static pmix_status_t on_lookup(UNUSED const pmix_proc_t *process, char **keys, const pmix_info_t info[], size_t count,
+static pmix_status_t on_lookup(const pmix_proc_t *, char **keys, const pmix_info_t info[], size_t count,
                                pmix_lookup_cbfunc_t found, void *context)
 {
     if (!is_one_key(keys))
@@ -67,8 +68,8 @@ static pmix_status_t on_lookup(UNUSED const pmix_proc_t *process, char **keys, c
                       &(struct debt){ finish_lookup, .found = found, .data = context, .key = xstrdup(*keys) });
 }
 
-static pmix_status_t on_unpublish(UNUSED const pmix_proc_t *process, char **keys, UNUSED const pmix_info_t info[],
-                                  UNUSED size_t count, pmix_op_cbfunc_t done, void *context)
+static pmix_status_t on_unpublish(const pmix_proc_t *, char **keys, const pmix_info_t[], size_t, pmix_op_cbfunc_t done,
+                                  void *context)
 {
     if (!is_one_key(keys))
         return PMIX_ERR_NOT_SUPPORTED;

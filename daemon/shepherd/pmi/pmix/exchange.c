@@ -6,7 +6,7 @@ const pmix_value_t *find_info(const pmix_info_t info[], size_t count, const char
     for (size_t i = 0; i < count; i++)
         if (strcmp(info[i].key, key) == 0)
             return &info[i].value;
-    return NULL;
+    return nullptr;
 }
 
 uint32_t find_timeout(const pmix_info_t info[], size_t count)
@@ -18,7 +18,7 @@ uint32_t find_timeout(const pmix_info_t info[], size_t count)
 
 static void finish_with_data(const struct debt *debt, const Answer *answer)
 {
-    char *copy = answer->data.len ? xmemdup(answer->data.data, answer->data.len) : NULL;
+    char *copy = answer->data.len ? xmemdup(answer->data.data, answer->data.len) : nullptr;
     debt->deliver(status_of(answer, PMIX_ERR_NOT_FOUND), copy, answer->data.len, debt->data, free, copy);
 }
 
@@ -53,8 +53,8 @@ static pmix_status_t on_fence(const pmix_proc_t processes[], size_t count, const
     return gather("fence", processes, count, bytes, &debt);
 }
 
-static pmix_status_t on_direct_modex(const pmix_proc_t *process, UNUSED const pmix_info_t info[],
-                                     UNUSED size_t info_count, pmix_modex_cbfunc_t deliver, void *context)
+static pmix_status_t on_direct_modex(const pmix_proc_t *process, const pmix_info_t[], size_t,
+                                     pmix_modex_cbfunc_t deliver, void *context)
 {
     Member member;
     if (!member_of(process, &member))
@@ -70,7 +70,7 @@ static void on_supplied(pmix_status_t status, char *data, size_t size, void *tic
     supply.ticket = *(uint64_t *)ticket;
     supply.failed = status != PMIX_SUCCESS;
     supply.data = (ProtobufCBinaryData){ size, (uint8_t *)data };
-    ask_hydrun(ASK(SUPPLY, supply, &supply), NULL);
+    ask_hydrun(ASK(SUPPLY, supply, &supply), nullptr);
     free(ticket);
 }
 
@@ -81,18 +81,18 @@ void exchange_supply(const Answer *demand)
     void *ticket = xmemdup(&demand->ticket, sizeof demand->ticket);
     pmix_status_t status = PMIx_server_dmodex_request(&process, on_supplied, ticket);
     if (status != PMIX_SUCCESS)
-        on_supplied(status, NULL, 0, ticket);
+        on_supplied(status, nullptr, 0, ticket);
 }
 
 static pmix_status_t on_connect(const pmix_proc_t processes[], size_t count, const pmix_info_t info[],
                                 size_t info_count, pmix_op_cbfunc_t done, void *context)
 {
     return gather(
-        "connection", processes, count, (ProtobufCBinaryData){ 0 },
+        "connection", processes, count, (ProtobufCBinaryData){},
         &(struct debt){ finish_operation, .done = done, .data = context, .timeout_s = find_timeout(info, info_count) });
 }
 
-enum { GROUP_RESULTS = 3 };
+constexpr int GROUP_RESULTS = 3;
 
 static void free_group_results(void *context)
 {
@@ -119,7 +119,7 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[], con
                               void *context)
 {
     const pmix_value_t *value = find_info(info, info_count, PMIX_GROUP_ENDPT_DATA);
-    ProtobufCBinaryData data = { 0 };
+    ProtobufCBinaryData data = {};
     if (value && value->type == PMIX_BYTE_OBJECT)
         data = (ProtobufCBinaryData){ value->data.bo.size, (uint8_t *)value->data.bo.bytes };
     AUTO_FREE char *label = xasprintf("group %d %s", operation, name);

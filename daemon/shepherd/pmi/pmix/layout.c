@@ -18,7 +18,7 @@ void layout_init(const char *own_namespace, const char *host, const char *direct
 {
     const char *number = strchr(own_namespace, '@') + 1;
     own.prefix = xasprintf("%.*s", (int)(number - own_namespace), own_namespace);
-    own.group = strtoul(number, NULL, 10) - 1;
+    own.group = strtoul(number, nullptr, 10) - 1;
     own.host = host;
     own.directory = directory;
 }
@@ -56,7 +56,7 @@ static void add_number(void *list, const char *key, uint32_t number)
 /* Releases `inner`. */
 static void add_list(void *list, const char *key, void *inner)
 {
-    pmix_data_array_t array = { 0 };
+    pmix_data_array_t array = {};
     PMIx_Info_list_convert(inner, &array);
     PMIx_Info_list_add(list, key, &array, PMIX_DATA_ARRAY);
     PMIx_Data_array_destruct(&array);
@@ -92,7 +92,7 @@ static bool is_local(const Layout *layout, uint32_t rank)
 /* Returns how many ranks it has. Another group's are never local: they have another server, even on this node. */
 static uint32_t describe_node(void *job, const Layout *layout)
 {
-    struct buffer peers = { 0 };
+    struct buffer peers = {};
     uint32_t count = 0;
     for (uint32_t rank = 0; rank < layout->n_rank_hosts; rank++) {
         if (!is_local(layout, rank))
@@ -149,14 +149,14 @@ pmix_status_t layout_register(const Layout *layout)
     describe_job(job, layout, process.nspace);
     uint32_t local_count = describe_node(job, layout);
     describe_ranks(job, layout);
-    pmix_data_array_t info = { 0 };
+    pmix_data_array_t info = {};
     pmix_status_t status = PMIx_Info_list_convert(job, &info);
     PMIx_Info_list_release(job);
     if (succeeded(status))
-        status = PMIx_server_register_nspace(process.nspace, (int)local_count, info.array, info.size, NULL, NULL);
+        status = PMIx_server_register_nspace(process.nspace, (int)local_count, info.array, info.size, nullptr, nullptr);
     PMIx_Data_array_destruct(&info);
     for (; succeeded(status) && process.rank < layout->n_rank_hosts; process.rank++)
         if (is_local(layout, process.rank))
-            status = PMIx_server_register_client(&process, geteuid(), getegid(), NULL, NULL, NULL);
+            status = PMIx_server_register_client(&process, geteuid(), getegid(), nullptr, nullptr, nullptr);
     return succeeded(status) ? PMIX_SUCCESS : status;
 }

@@ -43,7 +43,7 @@ static uint64_t take_ticket(void)
 {
     if (spare_count)
         return spare_tickets[--spare_count];
-    APPEND(debts, debt_count, NULL);
+    APPEND(debts, debt_count, nullptr);
     return debt_count;
 }
 
@@ -73,14 +73,14 @@ pmix_status_t ask_hydrun(Ask *ask, const struct debt *debt)
 
 static struct debt *take_debt(uint64_t ticket)
 {
-    struct debt *debt = NULL;
+    struct debt *debt = nullptr;
     pthread_mutex_lock(&lock);
     if (ticket - 1 < debt_count)
         SWAP(debt, debts[ticket - 1]);
     if (debt)
         APPEND(spare_tickets, spare_count, ticket);
     pthread_mutex_unlock(&lock);
-    unanswered -= debt != NULL;
+    unanswered -= debt != nullptr;
     return debt;
 }
 
@@ -95,10 +95,10 @@ static void end_fence(const Answer *answer)
 {
     timer_stop(&fence.timeout);
     pay(fence.debt, answer);
-    fence.debt = NULL;
+    fence.debt = nullptr;
 }
 
-static void on_fence_timeout(UNUSED void *context)
+static void on_fence_timeout(void *)
 {
     Answer answer = ANSWER__INIT;
     answer.failed = answer.timed_out = true;
@@ -109,26 +109,26 @@ static void enter_fence(PmixEvent *event)
 {
     fence.debt = take_debt(event->ticket);
     AUTO_MESSAGE Answer *unclaimed = fence.unclaimed;
-    fence.unclaimed = NULL;
+    fence.unclaimed = nullptr;
     if (unclaimed) {
         end_fence(unclaimed);
         return;
     }
     if (fence.debt->timeout_s)
-        timer_start(&fence.timeout, loop, fence.debt->timeout_s * SECOND, on_fence_timeout, NULL);
+        timer_start(&fence.timeout, loop, fence.debt->timeout_s * SECOND, on_fence_timeout, nullptr);
     event->ticket = FENCE_TICKET;
     if (!fence.entered)
         link_send(shepherd, event);
     fence.entered = true;
 }
 
-static void send_outbox(UNUSED void *context, int fd)
+static void send_outbox(void *, int fd)
 {
-    eventfd_read(fd, &(eventfd_t){ 0 });
+    eventfd_read(fd, &(eventfd_t){});
     pthread_mutex_lock(&lock);
     AUTO_FREE PmixEvent **events = outbox;
     size_t count = outbox_count;
-    outbox = NULL;
+    outbox = nullptr;
     outbox_count = 0;
     pthread_mutex_unlock(&lock);
     for (size_t i = 0; i < count; i++) {
@@ -143,10 +143,10 @@ static void send_outbox(UNUSED void *context, int fd)
 static void give_up(const char *step, const char *why)
 {
     AUTO_FREE char *failure = xasprintf("cannot %s: %s", step, why);
-    tell_shepherd(EVENT(FAILURE, failure, failure), NULL);
+    tell_shepherd(EVENT(FAILURE, failure, failure), nullptr);
 }
 
-static void on_answer(UNUSED void *context, void *message)
+static void on_answer(void *, void *message)
 {
     const Answer *answer = message;
     if (answer->wanted) {
@@ -162,21 +162,21 @@ static void on_answer(UNUSED void *context, void *message)
     }
     if (answer->ticket == FENCE_TICKET) {
         fence.entered = false;
-        fence.unclaimed = fence.debt ? NULL : message_copy(answer);
+        fence.unclaimed = fence.debt ? nullptr : message_copy(answer);
         end_fence(answer);
     } else {
         pay(take_debt(answer->ticket), answer);
     }
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type, UNUSED struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
     remove(path);
     return 0;
 }
 
 /* Finalizing removes the files that clients have named for that, which matters when they were killed. */
-static void on_dismissed(UNUSED void *context, UNUSED int error)
+static void on_dismissed(void *, int)
 {
     if (serving)
         PMIx_server_finalize();
@@ -196,30 +196,28 @@ void finish_operation(const struct debt *debt, const Answer *answer)
         debt->done(status_of(answer, PMIX_ERROR), debt->data);
 }
 
-static pmix_status_t on_connected(const pmix_proc_t *process, UNUSED void *object, UNUSED pmix_op_cbfunc_t done,
-                                  UNUSED void *data)
+static pmix_status_t on_connected(const pmix_proc_t *process, void *, pmix_op_cbfunc_t, void *)
 {
-    tell_shepherd(EVENT(INITIALISED, initialised, process->rank), NULL);
+    tell_shepherd(EVENT(INITIALISED, initialised, process->rank), nullptr);
     return PMIX_OPERATION_SUCCEEDED;
 }
 
 /* The rank waits for the shepherd's answer, so this is known before its exit is. */
-static pmix_status_t on_finalized(const pmix_proc_t *process, UNUSED void *object, pmix_op_cbfunc_t done, void *data)
+static pmix_status_t on_finalized(const pmix_proc_t *process, void *, pmix_op_cbfunc_t done, void *data)
 {
     return tell_shepherd(EVENT(FINALIZED, finalized, process->rank),
                          &(struct debt){ finish_operation, .done = done, .data = data });
 }
 
 /* It ends the whole run, whichever processes it names, and so is never answered. */
-static pmix_status_t on_abort(const pmix_proc_t *process, UNUSED void *object, int code, const char *message,
-                              UNUSED pmix_proc_t *targets, UNUSED size_t target_count, UNUSED pmix_op_cbfunc_t done,
-                              UNUSED void *data)
+static pmix_status_t on_abort(const pmix_proc_t *process, void *, int code, const char *message, pmix_proc_t *, size_t,
+                              pmix_op_cbfunc_t, void *)
 {
     PmixEvent__Abort abort = PMIX_EVENT__ABORT__INIT;
     abort.rank = process->rank;
     abort.code = code;
     abort.message = (char *)(message ?: "");
-    return tell_shepherd(EVENT(ABORT, abort, &abort), NULL);
+    return tell_shepherd(EVENT(ABORT, abort, &abort), nullptr);
 }
 
 static void log_text(pmix_rank_t rank, int stream, const pmix_value_t *value)
@@ -232,13 +230,12 @@ static void log_text(pmix_rank_t rank, int stream, const pmix_value_t *value)
     log.rank = rank;
     log.stream = stream;
     log.text = (ProtobufCBinaryData){ strlen(lines), (uint8_t *)lines };
-    tell_shepherd(EVENT(LOG, log, &log), NULL);
+    tell_shepherd(EVENT(LOG, log, &log), nullptr);
 }
 
 /* Open MPI 5 gives its error messages to the launcher to print. */
-static void on_log(const pmix_proc_t *process, const pmix_info_t data[], size_t count,
-                   UNUSED const pmix_info_t directives[], UNUSED size_t directive_count, pmix_op_cbfunc_t done,
-                   void *context)
+static void on_log(const pmix_proc_t *process, const pmix_info_t data[], size_t count, const pmix_info_t[], size_t,
+                   pmix_op_cbfunc_t done, void *context)
 {
     log_text(process->rank, STDOUT_FILENO, find_info(data, count, PMIX_LOG_STDOUT));
     log_text(process->rank, STDERR_FILENO, find_info(data, count, PMIX_LOG_STDERR));
@@ -247,9 +244,8 @@ static void on_log(const pmix_proc_t *process, const pmix_info_t data[], size_t 
 }
 
 /* libpmix itself keeps the list of files to remove, but only for a host that has this function. */
-static pmix_status_t on_job_control(UNUSED const pmix_proc_t *process, UNUSED const pmix_proc_t *targets,
-                                    UNUSED size_t target_count, UNUSED const pmix_info_t *directives,
-                                    UNUSED size_t directive_count, UNUSED pmix_info_cbfunc_t inform, UNUSED void *data)
+static pmix_status_t on_job_control(const pmix_proc_t *, const pmix_proc_t *, size_t, const pmix_info_t *, size_t,
+                                    pmix_info_cbfunc_t, void *)
 {
     return PMIX_ERR_NOT_SUPPORTED;
 }
@@ -271,9 +267,9 @@ static pmix_status_t start_libpmix(const char *host)
     setenv("HWLOC_SYNTHETIC", "pu:1", 1);
     setenv("HWLOC_PLUGINS_PATH", "", 1);
 
-    pmix_info_t info[5] = { 0 };
+    pmix_info_t info[5] = {};
     PMIx_Info_load(&info[0], PMIX_SERVER_NSPACE, SERVER_NAMESPACE, PMIX_STRING);
-    PMIx_Info_load(&info[1], PMIX_SERVER_RANK, &(pmix_rank_t){ 0 }, PMIX_PROC_RANK);
+    PMIx_Info_load(&info[1], PMIX_SERVER_RANK, &(pmix_rank_t){}, PMIX_PROC_RANK);
     PMIx_Info_load(&info[2], PMIX_HOSTNAME, host, PMIX_STRING);
     PMIx_Info_load(&info[3], PMIX_SERVER_TMPDIR, directory, PMIX_STRING);
     PMIx_Info_load(&info[4], PMIX_SYSTEM_TMPDIR, directory, PMIX_STRING);
@@ -286,12 +282,12 @@ static char *make_directory(const char *parent)
     if (*parent == '/' && mkdtemp(path))
         return path;
     free(path);
-    return NULL;
+    return nullptr;
 }
 
-static void on_own_layout(UNUSED const struct debt *debt, UNUSED const Answer *answer)
+static void on_own_layout(const struct debt *, const Answer *)
 {
-    tell_shepherd(EVENT(READY, ready, true), NULL);
+    tell_shepherd(EVENT(READY, ready, true), nullptr);
 }
 
 static void start(const char *namespace, const char *host)
@@ -317,13 +313,13 @@ static void start(const char *namespace, const char *host)
 
 int main(int argc, char **argv)
 {
-    static const struct link_reader reader = { &answer__descriptor, TREE_MAX_FRAME, on_answer, NULL, on_dismissed };
+    static const struct link_reader reader = { &answer__descriptor, TREE_MAX_FRAME, on_answer, nullptr, on_dismissed };
     if (argc != 3 || !strchr(argv[1], '@') || fcntl(PMIX_CLIENTS_FD, F_GETFD) < 0)
         errx(2, "only a shepherd starts this program; to run one of your own, use hydrun");
     loop = loop_new();
     wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    must(source_read(loop, NULL, wake_fd, send_outbox, NULL));
-    shepherd = link_new(loop, PMIX_LINK_FD, &reader, NULL);
+    must(source_read(loop, nullptr, wake_fd, send_outbox, nullptr));
+    shepherd = link_new(loop, PMIX_LINK_FD, &reader, nullptr);
     start(argv[1], argv[2]);
     loop_run(loop);
     return 0;
