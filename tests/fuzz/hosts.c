@@ -23,9 +23,12 @@ static void check_range(const char *text)
         qsort((void *)list.names, list.count, sizeof *list.names, compare_names);
         qsort((void *)again.names, again.count, sizeof *again.names, compare_names);
         size_t distinct = 0;
-        for (size_t i = 0; i < list.count; i++)
-            if (!i || strcmp(list.names[i - 1], list.names[i]) != 0)
-                REQUIRE(distinct < again.count && !strcmp(list.names[i], again.names[distinct++]));
+        for (size_t i = 0; i < list.count; i++) {
+            if (i && strcmp(list.names[i - 1], list.names[i]) == 0)
+                continue;
+            REQUIRE(distinct < again.count && !strcmp(list.names[i], again.names[distinct]));
+            distinct++;
+        }
         REQUIRE(distinct == again.count);
     }
     hostlist_free(&list);

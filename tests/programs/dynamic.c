@@ -100,7 +100,7 @@ static void describe(char **words)
 {
     char directory[4096];
     printf("child %d/%d app %d on %s in %s", rank_in(MPI_COMM_WORLD), size_of(MPI_COMM_WORLD), attribute(MPI_APPNUM),
-           host(), basename(getcwd(directory, sizeof directory)));
+           host(), basename(getcwd(directory, sizeof directory) ?: ""));
     for (; *words; words++)
         printf(" <%s>", *words);
     putchar('\n');

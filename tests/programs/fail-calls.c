@@ -129,7 +129,10 @@ static int error_for(struct rule *rule, const struct seccomp_notif *request)
     while (call->number != request->data.nr)
         call++;
     if (strcmp(call->sort, rule->sort) != 0 || !is_named((pid_t)request->pid, rule->program) ||
-        !can_fail(request, call) || ++rule->seen < rule->first || rule->seen > rule->last)
+        !can_fail(request, call))
+        return 0;
+    rule->seen++;
+    if (rule->seen < rule->first || rule->seen > rule->last)
         return 0;
     if (rule->seen == rule->first)
         snprintf(rule->failed, sizeof rule->failed, "%s", call->name);

@@ -26,7 +26,7 @@ struct fault {
 
 static void segfault(int address)
 {
-    *(volatile char *)(size_t)address = 1;
+    *(volatile char *)(size_t)address = 1; // NOLINT(clang-analyzer-core.FixedAddressDereference): on purpose
 }
 
 static void call_abort(int)

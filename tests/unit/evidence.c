@@ -1,6 +1,7 @@
 /* Files in a temporary directory stand in for the kernel's. tests/guest meets the real ones. */
 #include "lib/evidence/sources.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -41,10 +42,8 @@ static void put(const char *path, const char *text)
         *slash = '\0';
         mkdir(parent, 0700);
     }
-    FILE *file = fopen(path, "we");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert_int_equal(write_all(fd, text, strlen(text)), strlen(text));
 }
 
 static struct oom_baseline *v2_baseline(void)

@@ -217,6 +217,7 @@ static void expect_mapping(const char *letters)
             order[strlen(order)] = *letter;
     for (const char *at = launch->pmi_mapping + 1; (at = strchr(at, '(')); at++) {
         unsigned first, nodes, ranks;
+        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the numbers are compared below
         assert_int_equal(sscanf(at, "(%u,%u,%u)", &first, &nodes, &ranks), 3);
         for (unsigned i = 0; i < nodes * ranks; i++)
             *end++ = order[first + i / ranks];

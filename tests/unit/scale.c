@@ -91,6 +91,8 @@ void wrap_forks_wait(struct run *run)
 static void write_hosts(int fd)
 {
     FILE *file = fdopen(dup(fd), "w");
+    if (!file)
+        abort();
     size_t lines = node_count * (scenario->placement == LINE_FOR_EACH_RANK ? RANKS_PER_NODE : 1);
     for (size_t line = 0; line < lines; line++) {
         size_t node = line % node_count, slots = scenario->placement == BLOCK ? RANKS_PER_NODE : 1;
