@@ -33,6 +33,9 @@ void handshake_proof(const uint8_t key[LINK_KEY_SIZE], const uint8_t nonce[HANDS
                      uint8_t proof[HANDSHAKE_PROOF_SIZE]);
 /* The numeric address of the daemon's end of a connection, the same from either side. The caller frees it. */
 char *handshake_address(int fd, bool is_daemon);
+/* Whether munged is to be asked again after EMUNGE_SOCKET with this text. Once it has stalled, that holds through its
+ * restart too. This may sleep. */
+bool munged_is_stalled(const char *error_text, bool has_stalled);
 
 /* On every address. Port 0 becomes a free one. Returns a non-blocking socket or -errno. */
 int listen_on_port(uint16_t *port);

@@ -23,7 +23,8 @@ struct dial {
     dial_done *done;
     void *context;
     bool in_task, cancelled;
-    Refusal *refusal; /* a failure that waits to be told */
+    bool munged_stalled; /* our own */
+    Refusal *refusal;    /* a failure that waits to be told */
     struct timer timer;
 
     struct addrinfo *addresses, *next_address;
@@ -182,14 +183,31 @@ static void make_credential(void *context)
     munge_ctx_set(munge, MUNGE_OPT_CIPHER_TYPE, MUNGE_CIPHER_AES128);
     munge_ctx_set(munge, MUNGE_OPT_ZIP_TYPE, MUNGE_ZIP_NONE);
     munge_err_t error = munge_encode(&dial->credential, munge, payload.data, (int)payload.size);
-    if (error != EMUNGE_SUCCESS) {
+    const char *why = munge_ctx_strerror(munge) ?: munge_strerror(error);
+    dial->munged_stalled = error == EMUNGE_SOCKET && munged_is_stalled(why, dial->munged_stalled);
+    if (error != EMUNGE_SUCCESS && !dial->munged_stalled) {
         AUTO_FREE char *remedy = xasprintf("start munged on %s (systemctl start munge)", own_host());
         dial->refusal = refusal_new(REFUSAL__REASON__NO_MUNGE, remedy, "munged on %s gave no credential for it (%s)",
-                                    own_host(), munge_ctx_strerror(munge) ?: munge_strerror(error));
+                                    own_host(), why);
     }
     munge_ctx_destroy(munge);
     explicit_bzero(payload.data, payload.size);
     buffer_free(&payload);
+}
+
+static void connect_next(void *context);
+
+/* hydrad waits for a hello no longer than a few of libmunge's attempts take. */
+static void dial_again(struct dial *dial)
+{
+    link_free(dial->link);
+    message_free(dial->greeting);
+    free(dial->address);
+    dial->link = nullptr;
+    dial->greeting = nullptr;
+    dial->address = nullptr;
+    dial->next_address = dial->addresses;
+    connect_next(dial);
 }
 
 static void on_credential(void *context)
@@ -197,6 +215,10 @@ static void on_credential(void *context)
     struct dial *dial = context;
     if (!end_task(dial))
         return;
+    if (dial->munged_stalled) {
+        dial_again(dial);
+        return;
+    }
     Hello hello = HELLO__INIT;
     hello.version = WIRE_VERSION;
     hello.credential = dial->credential;
@@ -222,8 +244,6 @@ static void on_greeting(void *context, void *message)
         begin_task(dial, make_credential, on_credential);
     }
 }
-
-static void connect_next(void *context);
 
 /* That the node refused says more than that another of its addresses has no route. */
 static void note_connect_error(struct dial *dial, int error)
@@ -324,10 +344,17 @@ struct dial *dial_start(struct loop *loop, const Network *network, const char *h
     return dial;
 }
 
+static bool awaits_own_munged(const struct dial *dial)
+{
+    return dial->munged_stalled || (dial->in_task && dial->link);
+}
+
 char *dial_awaited(const struct dial *dial)
 {
+    if (awaits_own_munged(dial))
+        return xasprintf("munged on %s", own_host());
     if (dial->in_task)
-        return xasprintf("%s on %s", dial->link ? "munged" : "the name service", own_host());
+        return xasprintf("the name service on %s", own_host());
     if (dial->awaited == WELCOME__AWAITED__MUNGED)
         return xasprintf("munged on %s", dial->host);
     if (dial->awaited == WELCOME__AWAITED__NAME_SERVICE)
@@ -337,7 +364,7 @@ char *dial_awaited(const struct dial *dial)
 
 Refusal *dial_explain_timeout(const struct dial *dial, const char *waited)
 {
-    if (dial->in_task && dial->link)
+    if (awaits_own_munged(dial))
         return refusal_new(REFUSAL__REASON__NO_MUNGE, "restart it (systemctl restart munge)",
                            "munged on %s gave no credential for it within %s", own_host(), waited);
     if (dial->in_task)

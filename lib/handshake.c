@@ -1,8 +1,10 @@
 #include "call.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <sodium.h>
 #include <string.h>
+#include <unistd.h>
 
 void handshake_proof(const uint8_t key[LINK_KEY_SIZE], const uint8_t nonce[HANDSHAKE_NONCE_SIZE],
                      uint8_t proof[HANDSHAKE_PROOF_SIZE])
@@ -25,4 +27,14 @@ char *handshake_address(int fd, bool is_daemon)
     static const char mapped[] = "::ffff:";
     bool is_mapped = strncmp(host, mapped, strlen(mapped)) == 0 && strchr(host, '.');
     return xstrdup(is_mapped ? host + strlen(mapped) : host);
+}
+
+/* Only the text tells a stalled munged, or its full queue, from an absent one. */
+bool munged_is_stalled(const char *error_text, bool has_stalled)
+{
+    if (strstr(error_text, "Timed-out") || strstr(error_text, strerror(EAGAIN)))
+        return true;
+    if (has_stalled)
+        sleep(1);
+    return has_stalled;
 }

@@ -9,8 +9,10 @@ EXTRA_DIST += $(wire_schemas)
 BUILT_SOURCES += $(wire_sources)
 CLEANFILES += $(wire_sources) $(wire_sources:.c=.h)
 
-include/wire/%.pb-c.c include/wire/%.pb-c.h: include/wire/%.proto
-	$(AM_V_GEN)$(MKDIR_P) include && $(PROTOC_C) --proto_path=$(srcdir)/include --c_out=include wire/$*.proto
+# protoc-c starts a oneof's union with {0}, which clears only the first member. libprotobuf-c needs all of it clear.
+include/wire/%.pb-c.c include/wire/%.pb-c.h: include/wire/%.proto $(srcdir)/lib/local.mk
+	$(AM_V_GEN)$(MKDIR_P) include && $(PROTOC_C) --proto_path=$(srcdir)/include --c_out=include wire/$*.proto && \
+		sed -i 's/{0}/{}/g' include/wire/$*.pb-c.h
 
 noinst_LIBRARIES += libhydrad.a
 nodist_libhydrad_a_SOURCES = $(wire_sources)

@@ -77,7 +77,7 @@ static int exit_status(const struct run *run)
     return is_own ? shell_status(report->wait_statuses[0]) : (int)run->verdict->exit_status;
 }
 
-static void wait_for(pid_t worker)
+[[gnu::no_sanitize_address]] static void wait_for(pid_t worker)
 {
     /* These come to the launcher's whole process group, and it passes them to the ranks itself. */
     static const int for_the_ranks[] = { SIGINT, SIGUSR1, SIGUSR2, SIGXCPU };
@@ -103,8 +103,9 @@ static int work(void *context)
 
 /* Open MPI kills its remote shells when anything fails. So the launcher gets a process that only waits, and the one
  * that does the work takes its death for an order to end, and can still explain. A fork would cost a fifth of our
- * time, so they share their memory, and the worker goes on further down our stack. */
-static void work_behind_a_stand_in(struct run *run)
+ * time, so they share their memory, and the worker goes on further down our stack. ASan takes the two for one thread,
+ * so it follows only the worker. */
+[[gnu::no_sanitize_address]] static void work_behind_a_stand_in(struct run *run)
 {
     struct worker worker = { run, getpid() };
     signal(SIGCHLD, SIG_DFL);

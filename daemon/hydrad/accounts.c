@@ -79,7 +79,7 @@ struct account *account_look_up(uid_t uid, const char *allow_groups, size_t size
     struct passwd user, *found;
     int error = getpwuid_r(uid, &user, room, sizeof room, &found);
     if (!found) {
-        account->error = error == ENOENT ? 0 : error;
+        account->error = error;
         return account;
     }
     account->name = xstrdup(user.pw_name);

@@ -8,7 +8,7 @@
 struct account {
     uid_t uid;
     uint64_t asked_us;
-    int error;  /* why there is no answer */
+    int error;  /* why there is no answer; ENOENT if the sources that answered lack the user */
     char *name; /* NULL if there is no such user */
     gid_t gid, *groups;
     size_t group_count;

@@ -10,6 +10,7 @@
 #include "text.h"
 
 #include <argz.h>
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ struct lookup {
     uid_t uid;
     char *allow_groups; /* an argz vector of its own, since it may outlast a reload */
     size_t allow_groups_size;
-    struct account *answer;
+    _Atomic(struct account *) answer;
     _Atomic(struct admission *) waiter; /* belongs to the thread that takes it from here */
     struct admission *served;
 };
@@ -82,6 +83,9 @@ static Refusal *admit_account(const struct admission *admission, const struct ac
 {
     if (account->error && account->name)
         return overloaded(account->error);
+    if (account->error == ENOENT)
+        return refusal_new(REFUSAL__REASON__NO_USER, CHECK_THE_NAME_SERVICE,
+                           "no user with uid %u was found, and a source in nsswitch.conf is unavailable", account->uid);
     if (account->error)
         return refusal_new(REFUSAL__REASON__RESOURCES, CHECK_THE_NAME_SERVICE, "uid %u could not be looked up: %s",
                            account->uid, strerror(account->error));
@@ -153,6 +157,8 @@ static bool has_room(uid_t uid, size_t most_in_all, size_t most_own)
     size_t all = 0, own = 0;
     const struct lookup *lookup;
     LIST_FOREACH (lookup, &lookups, entry) {
+        if (lookup->answer) /* its task has gone on to start the shepherd */
+            continue;
         all++;
         own += lookup->uid == uid;
     }
@@ -213,7 +219,10 @@ static void on_late_answer(void *context)
     struct daemon *daemon = admission->daemon;
     uid_t uid = admission->handover->uid;
     const struct account *account = account_recall(uid, ACCOUNT_MAX_AGE);
-    if (account && (!needs_allowed_group(admission) || account_is_allowed(account, &daemon->settings))) {
+    if (!admission->lookup && has_room(uid, MAX_LOOKUPS, MAX_USER_LOOKUPS)) {
+        wait_cancel(&admission->turn);
+        admit_user(admission);
+    } else if (account && (!needs_allowed_group(admission) || account_is_allowed(account, &daemon->settings))) {
         if (stop_waiting(admission))
             start_from_memory(admission, account);
     } else if (caller_has_left(admission->connection)) {
@@ -242,6 +251,18 @@ void admit_user(struct admission *admission)
     handover->groups = xcalloc(count, sizeof *handover->groups);
     handover->n_groups = count > 0 && getgroups(count, handover->groups) == count ? count : 0;
     start_without_asking(admission);
+}
+
+void admission_reconsider(void)
+{
+    struct lookup *lookup;
+    LIST_FOREACH (lookup, &lookups, entry) {
+        struct admission *admission = lookup->allow_groups ? atomic_exchange(&lookup->waiter, nullptr) : nullptr;
+        if (admission) {
+            admission->lookup = nullptr;
+            ask(admission);
+        }
+    }
 }
 
 void admission_foresee(struct daemon *daemon, const Job *job)

@@ -27,6 +27,8 @@ struct admission {
 
 /* The admission must live until `done`, which may be at once. */
 void admit_user(struct admission *admission);
+/* After a reload: launches that wait for the name service are held to the new allow_groups. */
+void admission_reconsider(void);
 /* Looks up a live job's user ahead of time, so that even its first launch can do without the name service. */
 void admission_foresee(struct daemon *daemon, const Job *job);
 /* The same for every job, now and at intervals. It takes the daemon. */

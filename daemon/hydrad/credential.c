@@ -45,7 +45,7 @@ static Refusal *explain(munge_ctx_t munge, munge_err_t error)
 {
     AUTO_FREE char *why = xstrdup(error_text(munge, error)); /* munge_ctx_get() frees it */
     switch (error) {
-    case EMUNGE_SOCKET: /* also when munged takes too long */
+    case EMUNGE_SOCKET:
         return refusal_new(REFUSAL__REASON__NO_MUNGE, "start munged there: systemctl restart munge",
                            "its hydrad cannot reach munged at %s, so it serves only its own node (%s)",
                            socket_of(munge), why);
@@ -60,6 +60,12 @@ static Refusal *explain(munge_ctx_t munge, munge_err_t error)
         return refusal_new(REFUSAL__REASON__BAD_CREDENTIAL, "check MUNGE with: munge -n | ssh HOST unmunge",
                            "MUNGE rejects the credential: %s", why);
     }
+}
+
+static Refusal *unanswered(void)
+{
+    return refusal_new(REFUSAL__REASON__NO_MUNGE, "restart it there (systemctl restart munge)",
+                       "its munged did not answer before the credential was about to expire");
 }
 
 /* Its key is a secret only if nobody else could have read it. */
@@ -95,9 +101,11 @@ Refusal *credential_decode(const char *munge_socket, const char *text, struct cr
     /* munged may have come to our earlier request after all. This is its last check, and the nonce makes it too. */
     if (error == EMUNGE_CRED_REPLAYED && credential->timed_out)
         error = EMUNGE_SUCCESS;
-    /* Only its text tells a stalled munged from an absent one. */
-    credential->timed_out = error == EMUNGE_SOCKET && strstr(error_text(munge, error), "Timed-out");
-    Refusal *refusal = error == EMUNGE_SUCCESS ? check_secrecy(munge) : explain(munge, error);
+    credential->timed_out =
+        error == EMUNGE_SOCKET && munged_is_stalled(error_text(munge, error), credential->timed_out);
+    Refusal *refusal = error == EMUNGE_SUCCESS ? check_secrecy(munge)
+                       : credential->timed_out ? unanswered()
+                                               : explain(munge, error);
     munge_ctx_destroy(munge);
     /* MUNGE compresses, so a short credential can hold a long payload. */
     const Ticket *ticket = credential->ticket =

@@ -42,6 +42,8 @@ if HAVE_CMOCKA
 daemon_test_libs = libdaemon.a libwitness.a $(UNIT_LIBS) $(BPF_LIBS) $(INIH_LIBS)
 daemon_test_support = tests/unit/daemon_support.h tests/unit/daemon_support.c
 check_PROGRAMS += tests/unit/daemon_jobs tests/unit/daemon_records tests/unit/daemon_requests tests/unit/daemon_settings
+check_PROGRAMS += tests/unit/daemon_accounts
+tests_unit_daemon_accounts_LDADD = $(daemon_test_libs)
 tests_unit_daemon_jobs_SOURCES = tests/unit/daemon_jobs.c $(daemon_test_support)
 tests_unit_daemon_jobs_LDADD = $(daemon_test_libs)
 tests_unit_daemon_records_SOURCES = tests/unit/daemon_records.c $(daemon_test_support)

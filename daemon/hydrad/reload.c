@@ -1,4 +1,5 @@
 /* Reading the configuration again, on SIGHUP or on request. A file with a mistake in it changes nothing. */
+#include "admission.h"
 #include "clients.h"
 #include "journal.h"
 #include "operate.h"
@@ -26,6 +27,7 @@ static void apply(void)
 {
     reload.need_restart_count = settings_fixed_changes(&reload.first, &reload.next, reload.need_restart);
     settings_swap_reloadable(&reload.daemon->settings, &reload.next);
+    admission_reconsider();
     journal_print(LOG_INFO, "reloaded the configuration");
     for (size_t i = 0; i < reload.need_restart_count; i++)
         journal_print(LOG_WARNING, "%s has changed, which takes a restart", reload.need_restart[i]);

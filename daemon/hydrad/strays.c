@@ -84,18 +84,22 @@ void strays_sweep(const struct run *run)
     bool keep = run->record->keep_leftovers && !run->doomed;
     if (run->record->finished && !run->record->keep_leftovers)
         return;
-    for (size_t round = 0, killed = 1; killed && round < MAX_KILL_ROUNDS; round++) {
-        size_t count;
+    /* One that dies while it is looked at leaves its children to us, for the next round. None is reaped meanwhile. */
+    for (size_t round = 0, known = 0; round < MAX_KILL_ROUNDS; round++) {
+        size_t count, found = 0, killed = 0;
         AUTO_FREE pid_t *children = process_children(getpid(), &count);
-        killed = 0;
         for (size_t i = 0; i < count; i++) {
             if (!left_by(run, children[i]))
                 continue;
+            found++;
             if (keep)
                 APPEND(spared, spared_count, children[i]);
             else
                 killed += kill_family(children[i]);
         }
+        if (!killed && found <= known)
+            return;
+        known = found;
     }
 }
 

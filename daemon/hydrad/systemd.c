@@ -1,9 +1,12 @@
 #include "systemd.h"
 
 #include "cgroup.h"
+#include "run_cgroup.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -59,6 +62,26 @@ static void start_runs_unit(sd_bus *bus)
     // clang-format on
 }
 
+/* Until it has got that far, it or systemd may still put it in the unit's own cgroup. */
+static pid_t sleeping_keeper(sd_bus *bus)
+{
+    uint32_t pid = 0;
+    struct process_stat stat;
+    sd_bus_get_property_trivial(bus, SERVICE, RUNS_OBJECT, SERVICE ".Service", "MainPID", nullptr, 'u', &pid);
+    return pid && process_stat((pid_t)pid, &stat) == 0 && strcmp(stat.command, "sleep") == 0 ? (pid_t)pid : 0;
+}
+
+/* Runs then get equal shares of busy CPUs, however many processes each has. That takes a parent with none of its own.
+ */
+static void share_cpus_by_run(const char *directory, pid_t keeper)
+{
+    AUTO_FREE char *leaf = xasprintf("%s/keeper", directory),
+                   *control = xasprintf("%s/cgroup.subtree_control", directory);
+    mkdir(leaf, 0755);
+    if (run_cgroup_move(leaf, keeper) == 0)
+        write_text(AT_FDCWD, control, "+cpu");
+}
+
 char *systemd_runs_cgroup(void)
 {
     size_t mount_length;
@@ -77,8 +100,12 @@ char *systemd_runs_cgroup(void)
         if (sd_bus_get_property_string(bus, SERVICE, RUNS_OBJECT, SERVICE ".Service", "ControlGroup", nullptr, &path) <
             0)
             break;
-        if (*path)
-            return xasprintf("%.*s%s", (int)mount_length, own, path);
+        pid_t keeper = *path ? sleeping_keeper(bus) : 0;
+        if (keeper) {
+            char *directory = xasprintf("%.*s%s", (int)mount_length, own, path);
+            share_cpus_by_run(directory, keeper);
+            return directory;
+        }
     }
     return nullptr;
 }

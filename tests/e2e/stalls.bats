@@ -3,6 +3,8 @@
 
 source "$BATS_TEST_DIRNAME/impostor.bash"
 
+readonly LIBMUNGE_ATTEMPTS=5
+
 setup() {
     start_cluster 2
     install_impostor
@@ -25,6 +27,16 @@ expect_to_wait_for_name_service() {
 gives_up() {
     launch --node-timeout 3 -hosts node2 -n 1 touch started
     has_lines 1 "$1" err && [[ ! -e started ]]
+}
+
+# The connections that a stopped munged has yet to accept.
+munged_queue() {
+    user=root on "$1" ss -xlH src /run/munge/munge.socket.2 | awk '{ print $3 }'
+}
+
+# munged_has_queued NODE COUNT
+munged_has_queued() {
+    (($(munged_queue "$1") >= $2))
 }
 
 # edit FILE SED_SCRIPT: in place, since the nodes have it mounted.
@@ -62,6 +74,56 @@ edit() {
     send CONT "$(daemon_pid node2 munged)"
     wait $waiter
     has_lines 1 ^node2 waiter.out
+}
+
+@test "the caller's munged stalls, and is restarted: the launch names it, outlasts libmunge's patience, and goes on" {
+    send STOP "$(daemon_pid node1 munged)"
+    await gives_up 'munged on node1 gave no credential'
+    queued=$(munged_queue node1)
+    launch_in_background --node-timeout 600 -hosts node2 -n 1 uname -n
+    await munged_has_queued node1 $((queued + LIBMUNGE_ATTEMPTS + 1))
+    expect_err 'waiting for munged on node1'
+    cluster kill node1 munged
+    cluster start node1 munged
+    finish
+    expect_success
+    expect_out node2
+}
+
+@test "munged stalls and is restarted: a launch that waits for it outlasts the gap" {
+    send STOP "$(daemon_pid node2 munged)"
+    launch_in_background --node-timeout 600 -hosts node2 -n 1 uname -n
+    await munged_has_queued node2 $((LIBMUNGE_ATTEMPTS + 2))
+    user=root on node2 rm /run/munge/munge.socket.2
+    cluster kill node2 munged
+    is_pausing() { grep -qs nanosleep "$HYDRAD_CLUSTER/proc/$(daemon_pid node2)"/task/*/wchan; }
+    await is_pausing
+    cluster start node2 munged
+    finish
+    expect_success
+    expect_out node2
+}
+
+@test "a source of users is unavailable: that is said, and the user's last answer is kept for a stall" {
+    expect_groups '61001 61000'
+    edit nsswitch.conf 's/^passwd:.*/passwd: hesiod/'
+    is_unavailable() { ! on_by_number 61001 node1 hydrun -hosts node2 -n 1 true 2>err && has_lines 1 'is unavailable' err; }
+    await is_unavailable
+    edit nsswitch.conf 's/^passwd:.*/passwd: files/'
+    stall_name_service node2
+    expect_groups '61001 61000'
+}
+
+@test "a launch that waits for the name service is held to a new allow_groups" {
+    stall_name_service node2
+    launch_in_background -hosts node2 -n 1 touch started
+    await is_stalled node2 1
+    restore_name_service node2
+    sed -i 's/^allow_groups.*/allow_groups = root/' "$HYDRAD_CLUSTER/node2/hydrad.conf"
+    on_by_number 0 node2 hydractl reload
+    finish
+    expect_cause kind=refused reason=not-allowed
+    [[ ! -e started ]]
 }
 
 @test "the name service stalls: a user's last answer serves, few threads wait, and status shows uids" {

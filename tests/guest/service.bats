@@ -128,6 +128,14 @@ upgrade() {
     [[ $(<out) != *hydrad.service* ]]
 }
 
+@test "remote runs outside a job share the CPUs by run, not by process" {
+    as_root systemctl start munge
+    first_host=outside
+    launch -hosts guest -n 1 sh -c 'cd "/sys/fs/cgroup$(sed -n "s/^0:://p" /proc/self/cgroup)/.." && cat cpu.weight cgroup.type'
+    expect_success
+    expect_out 100 domain
+}
+
 @test "a new daemon knows what the kernel logged while there was none" {
     start_sleepers 1
     as_root systemctl stop hydrad.socket hydrad.service
