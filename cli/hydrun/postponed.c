@@ -20,6 +20,8 @@ static void start(void *context)
     timer_stop(&postponement);
     forks_add(run->nodes, &run->plan.launch);
     branch_adopt(branch, run->nodes->forked_fd);
+    if (run->fallback)
+        tree_broadcast(run->tree, DOWN(FALLBACK, fallback, run->fallback));
 }
 
 void postponed_begin(struct run *run)

@@ -168,6 +168,10 @@ static void on_message(void *context, Up *up)
         if (run->front_end)
             run->front_end->incident(run, up->incident);
         break;
+    case UP__BODY_PROXY_IDLE:
+        if (run->front_end)
+            run->front_end->proxy_idle(run, up->proxy_idle);
+        break;
     case UP__BODY_LOST:
         inquest_lost_link(run, up->lost);
         note_failure(run);

@@ -31,6 +31,7 @@ struct node {
 struct front_end {
     void (*tell)(struct run *run, Verdict *verdict);
     void (*incident)(struct run *run, const Incident *incident);
+    void (*proxy_idle)(struct run *run, bool idle);
     int (*exit_status)(const struct run *run);
 };
 
@@ -64,6 +65,7 @@ struct run {
     size_t undrained_spawns;
     struct stall *stall;
     Verdict *verdict;
+    Fallback *fallback; /* the last that was sent */
     bool concluded;
     struct timer verdict_wait, output_lull;
     size_t verdicts_in_flight;

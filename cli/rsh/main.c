@@ -29,8 +29,46 @@ static bool speaks_for_itself(const Cause *cause)
            (cause->kind == CAUSE__KIND__SIGNAL && cause->signal == SIGPIPE);
 }
 
+/* Open MPI returns without waiting for us, and its job's end may then kill us and the shepherds. */
+static void leave_word(struct run *run, const Verdict *verdict)
+{
+    message_free(run->fallback);
+    run->fallback = message_new(&fallback__descriptor);
+    run->fallback->verdict = message_copy(verdict);
+    tree_broadcast(run->tree, DOWN(FALLBACK, fallback, run->fallback));
+}
+
+static void on_proxy_idle(struct run *run, bool idle)
+{
+    if (run->verdict)
+        return;
+    AUTO_MESSAGE NodeReport *report = node_report_new(run->nodes[run->node_count - 1].plan);
+    APPEND(report->wait_statuses, report->n_wait_statuses, 0);
+    Findings findings = FINDINGS__INIT;
+    findings.run = run->findings.run;
+    findings.size = run->findings.size;
+    findings.nodes = &report;
+    findings.n_nodes = 1;
+    AUTO_MESSAGE Verdict *success = idle ? judge(&findings) : nullptr;
+    leave_word(run, success);
+}
+
+/* Whether all that went wrong is that a proxy with no rank left was cleared away. */
+static bool was_cleared_away(const struct run *run, const Cause *cause)
+{
+    if (!run->fallback || !run->fallback->verdict || run->fallback->verdict->exit_status || blames_scheduler(cause))
+        return false;
+    const NodeReport *report = run->nodes[run->node_count - 1].report;
+    const Job *job = report && report->testimony ? report->testimony->job : nullptr;
+    return cause->kind == CAUSE__KIND__INTERRUPTED || (job && job->state >= JOB__STATE__ENDING);
+}
+
 static void tell(struct run *run, Verdict *verdict)
 {
+    if (was_cleared_away(run, verdict->cause)) {
+        run->verdict = message_copy(run->fallback->verdict);
+        return;
+    }
     verdict->quiet |= speaks_for_itself(verdict->cause) && !verdict->n_notices;
     Verdict shown = *verdict;
     if (speaks_for_itself(verdict->cause))
@@ -64,6 +102,7 @@ static void on_incident(struct run *run, const Incident *incident)
     if (is_news) {
         run->verdict = message_copy(verdict);
         tell(run, run->verdict);
+        leave_word(run, run->verdict);
     }
     timer_start(&head_start, run->loop, is_news && getenv("HYDRAD_RUN") ? HEAD_START : 0, carry_on, run);
 }
@@ -118,7 +157,9 @@ static int work(void *context)
 
 int main(int argc, char **argv)
 {
-    static const struct front_end front_end = { .tell = tell, .incident = on_incident, .exit_status = exit_status };
+    static const struct front_end front_end = {
+        .tell = tell, .incident = on_incident, .proxy_idle = on_proxy_idle, .exit_status = exit_status
+    };
     static struct run run = { .findings = FINDINGS__INIT, .front_end = &front_end };
     /* The Hydras leak their pipes and sockets, and wait for them to be closed. */
     close_descriptors_from(STDERR_FILENO + 1);

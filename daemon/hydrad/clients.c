@@ -109,6 +109,7 @@ static const struct permission {
     { REQUEST__BODY_TESTIFY, SHEPHERD, .answer = answer_testify },
     { REQUEST__BODY_FINISHED, SHEPHERD, .hear = hear_finished },
     { REQUEST__BODY_CONCLUDE, SHEPHERD, .hear = hear_conclude },
+    { REQUEST__BODY_FALLBACK, SHEPHERD, .hear = hear_fallback },
     { REQUEST__BODY_CONCLUDE, VISITOR, .answer = answer_conclude },
     { REQUEST__BODY_INQUEST, VISITOR, .answer = answer_inquest },
     { REQUEST__BODY_STATUS, VISITOR, .answer = answer_status },

@@ -74,4 +74,5 @@ void answer_watch(struct client *client);
 void hear_started(struct client *shepherd, const Request *request);
 void hear_finished(struct client *shepherd, const Request *request);
 void hear_conclude(struct client *shepherd, const Request *request);
+void hear_fallback(struct client *shepherd, const Request *request);
 void hear_outcome(struct client *shepherd, const Request *request);

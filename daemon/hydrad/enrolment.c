@@ -6,6 +6,7 @@
 #include "journal.h"
 #include "operate.h"
 #include "run_cgroup.h"
+#include "run_end.h"
 #include "witness/witness.h"
 
 #include <errno.h>
@@ -252,35 +253,9 @@ void hear_finished(struct client *shepherd, const Request *request)
         wake_all(&run->changes);
 }
 
-/* Anyone can write a verdict that blames a node. Only what we saw ourselves bears it out. */
-static Cause__Kind witnessed_fault(struct run *run, const RunRecord *record, Cause__Kind claimed)
-{
-    if (claimed != CAUSE__KIND__HARDWARE && claimed != CAUSE__KIND__NODE_REBOOTED)
-        return CAUSE__KIND__UNKNOWN;
-    AUTO_MESSAGE Testimony *fresh = run && run->watch ? run_testimony(run) : nullptr;
-    const Testimony *own = fresh ?: record->finished ? nullptr : record->report->testimony;
-    bool seen = own && claimed == CAUSE__KIND__NODE_REBOOTED && own->shutting_down;
-    for (size_t i = 0; own && claimed == CAUSE__KIND__HARDWARE && i < own->n_hardware; i++)
-        seen |= own->hardware[i]->fatal;
-    return seen ? claimed : CAUSE__KIND__UNKNOWN;
-}
-
-/* The first verdict stands. `run` is NULL for a stored record. */
-static bool conclude(struct run *run, RunRecord *record, const Verdict *verdict)
-{
-    if (record->verdict || !verdict || !verdict->cause)
-        return false;
-    record->verdict = message_copy(verdict);
-    record->verdict->run = record->key->run;
-    record->node_fault = witnessed_fault(run, record, verdict->cause->kind);
-    journal_verdict(record);
-    note_verdict(record);
-    return true;
-}
-
 static void conclude_live(const struct client *client, struct run *run, const Verdict *verdict, size_t bytes)
 {
-    if (!has_room(client, bytes) || !conclude(run, run->record, verdict))
+    if (!has_room(client, bytes) || !record_conclude(run, run->record, verdict))
         return;
     run->record->verdict_bytes = bytes;
     run_changed(run);
@@ -290,6 +265,12 @@ static void conclude_live(const struct client *client, struct run *run, const Ve
 void hear_conclude(struct client *shepherd, const Request *request)
 {
     conclude_live(shepherd, shepherd->run, request->conclude->verdict, link_message_bytes(shepherd->link));
+}
+
+void hear_fallback(struct client *shepherd, const Request *request)
+{
+    if (link_message_bytes(shepherd->link) <= SMALL_WORDS)
+        SET_MESSAGE(shepherd->run->fallback, request->fallback->verdict);
 }
 
 void answer_conclude(struct client *client)
@@ -302,7 +283,7 @@ void answer_conclude(struct client *client)
     } else if (!record) {
         client_refuse(client, refusal_new(REFUSAL__REASON__NOT_FOUND, "", "there is no record of that run"));
         return;
-    } else if (conclude(nullptr, record, client->request->conclude->verdict)) {
+    } else if (record_conclude(nullptr, record, client->request->conclude->verdict)) {
         records_save(client->daemon->records, record, true);
     }
     client_reply(client, &(Reply)REPLY__INIT);

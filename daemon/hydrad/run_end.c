@@ -4,6 +4,7 @@
 #include "evidence.h"
 #include "fields.h"
 #include "inquiry.h"
+#include "jobs.h"
 #include "journal.h"
 #include "operate.h"
 #include "run_cgroup.h"
@@ -35,6 +36,39 @@ void record_loss(RunRecord *record, Loss *loss)
     message_free(report->loss);
     report->loss = loss;
     SET_NUMBERS(report, casualties, report->ranks, report->n_ranks);
+}
+
+/* Anyone can write a verdict that blames a node. Only what we saw ourselves bears it out. */
+static Cause__Kind witnessed_fault(struct run *run, const RunRecord *record, Cause__Kind claimed)
+{
+    if (claimed != CAUSE__KIND__HARDWARE && claimed != CAUSE__KIND__NODE_REBOOTED)
+        return CAUSE__KIND__UNKNOWN;
+    AUTO_MESSAGE Testimony *fresh = run && run->watch ? run_testimony(run) : nullptr;
+    const Testimony *own = fresh ?: record->finished ? nullptr : record->report->testimony;
+    bool seen = own && claimed == CAUSE__KIND__NODE_REBOOTED && own->shutting_down;
+    for (size_t i = 0; own && claimed == CAUSE__KIND__HARDWARE && i < own->n_hardware; i++)
+        seen |= own->hardware[i]->fatal;
+    return seen ? claimed : CAUSE__KIND__UNKNOWN;
+}
+
+bool record_conclude(struct run *run, RunRecord *record, const Verdict *verdict)
+{
+    if (record->verdict || !verdict || !verdict->cause)
+        return false;
+    record->verdict = message_copy(verdict);
+    record->verdict->run = record->key->run;
+    record->node_fault = witnessed_fault(run, record, verdict->cause->kind);
+    journal_verdict(record);
+    note_verdict(record);
+    return true;
+}
+
+/* A success gives way to the scheduler's reason for ending the job. */
+static void fall_back(struct run *run)
+{
+    const Job *job = jobs_get(run->daemon->jobs, run->record->job);
+    if (run->fallback && (run->fallback->exit_status || !job || job->reason <= JOB__REASON__COMPLETED))
+        record_conclude(run, run->record, run->fallback);
 }
 
 static void name_unkillable(RunRecord *record)
@@ -93,6 +127,7 @@ static void swept(struct run *run, bool removed, bool killed)
             tidying_start(run);
         if (killed && !removed)
             name_unkillable(record);
+        fall_back(run);
         if (!record->verdict && !(record->custody == CUSTODY__WATCHED && record->finished)) {
             note_no_verdict(record);
             journal_for_user(record->uid, "run " RUN_ID_FORMAT " of uid %u (%s) ended here with no verdict: %s",

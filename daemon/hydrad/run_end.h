@@ -5,6 +5,8 @@
 
 /* For process_watch(). */
 void run_shepherd_ended(void *context);
+/* The first verdict stands. `run` is NULL for a stored record. */
+bool record_conclude(struct run *run, RunRecord *record, const Verdict *verdict);
 void run_disconnected(struct run *run);
 void run_sweep(struct run *run);
 void run_stop_lingering(struct run *run);

@@ -105,6 +105,7 @@ void run_free(struct run *run)
     run_stop_lingering(run);
     process_close(&run->shepherd);
     message_free(run->record);
+    message_free(run->fallback);
     free(run);
     if (daemon->draining && !runs_busy(daemon))
         loop_exit(daemon->loop);

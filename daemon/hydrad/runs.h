@@ -24,6 +24,7 @@ struct run {
     bool status_known;
     int wait_status;
     uint64_t finished_us; /* monotonic */
+    Verdict *fallback;    /* in case it ends with no other */
     struct watch *watch;
     struct oom_baseline *oom;
     struct timer save_timer, timer;

@@ -151,6 +151,9 @@ static void on_down(void *context, void *message)
     case DOWN__BODY_CARRY_ON:
         proxy_carry_on(shepherd);
         break;
+    case DOWN__BODY_FALLBACK:
+        enrolment_tell(shepherd->enrolment, REQUEST(FALLBACK, fallback, down->fallback));
+        break;
     case DOWN__BODY_LOOK:
         inspection_start(shepherd, down->look, 0);
         break;

@@ -14,7 +14,8 @@ struct proxy {
     struct shepherd *shepherd;
     pid_t hydra_pid; /* the latest process found to be a proxy of Hydra's */
     struct offspring **offspring;
-    size_t offspring_count;
+    size_t offspring_count, live_ranks;
+    bool idle, has_lost_rank;
 
     Ending **deaths; /* of its offspring, and not yet weighed */
     size_t death_count;

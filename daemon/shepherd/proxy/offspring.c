@@ -18,6 +18,7 @@ struct offspring {
     pid_t pid;
     int32_t rank;
     char command[16];
+    bool is_live_rank;
     struct timer look;
     uint64_t look_us;
 };
@@ -33,6 +34,23 @@ static int32_t rank_in(const struct buffer *environment)
     return -1;
 }
 
+/* The Hydras wait for their remote shells, so only for Open MPI's is it worth telling. */
+void offspring_tell_if_idle(struct proxy *proxy)
+{
+    const struct shepherd *shepherd = proxy->shepherd;
+    bool idle = !proxy->hydra_pid && !proxy->live_ranks && !proxy->has_lost_rank && !shepherd->ending_signal &&
+                !shepherd->stopping;
+    if (idle != proxy->idle)
+        send_up(proxy->shepherd, UP(PROXY_IDLE, proxy_idle, idle));
+    proxy->idle = idle;
+}
+
+static void discount(struct offspring *child)
+{
+    child->proxy->live_ranks -= child->is_live_rank;
+    child->is_live_rank = false;
+}
+
 /* Its exec is polled for: one that is traced through it would lose a set-uid program's privileges. */
 static void read_identity(void *context)
 {
@@ -41,6 +59,8 @@ static void read_identity(void *context)
     if (process_stat(child->pid, &stat) < 0)
         return;
     memcpy(child->command, stat.command, sizeof child->command);
+    if (strcmp(stat.command, "hydrad-rsh") == 0)
+        discount(child);
     AUTO_FREE char *path = xasprintf("/proc/%d/environ", child->pid);
     struct buffer environment = {};
     if (is_proxy_name(stat.command) ||
@@ -58,6 +78,9 @@ static void note_end(struct offspring *child, int wait_status)
     process_close(&child->process);
     timer_stop(&child->look);
     incident_note_child(child->proxy, child->pid, is_proxy_name(child->command) ? "" : child->command, wait_status);
+    discount(child);
+    child->proxy->has_lost_rank |= wait_status != 0;
+    offspring_tell_if_idle(child->proxy);
 }
 
 static void on_ended(void *context)
@@ -65,8 +88,12 @@ static void on_ended(void *context)
     struct offspring *child = context;
     int wait_status;
     timer_stop(&child->look);
-    if (process_exit_status(&child->process, &wait_status))
+    if (process_exit_status(&child->process, &wait_status)) {
         note_end(child, wait_status);
+    } else {
+        discount(child);
+        offspring_tell_if_idle(child->proxy);
+    }
 }
 
 /* The latest, since pids are used again. */
@@ -88,6 +115,9 @@ void offspring_watch(struct proxy *proxy, pid_t pid, bool before_exec)
     APPEND(proxy->offspring, proxy->offspring_count, child);
     if (process_hold(&child->process, pid) < 0)
         return;
+    child->is_live_rank = true;
+    proxy->live_ranks++;
+    offspring_tell_if_idle(proxy);
     process_watch(&child->process, proxy->shepherd->loop, on_ended, child);
     if (before_exec)
         timer_start(&child->look, proxy->shepherd->loop, child->look_us, read_identity, child);

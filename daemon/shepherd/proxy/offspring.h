@@ -7,5 +7,7 @@
 void offspring_watch(struct proxy *proxy, pid_t pid, bool before_exec);
 /* For the proxy's SIGCHLD, which has a status that only Linux 6.15 would give us otherwise. */
 void offspring_note_signal(struct proxy *proxy, const siginfo_t *info);
+/* Tells hydrad-rsh when all the ranks have ended well, and when that no longer holds. */
+void offspring_tell_if_idle(struct proxy *proxy);
 /* -1 if it is none of them, or has no number. */
 int32_t offspring_rank(const struct proxy *proxy, pid_t pid);

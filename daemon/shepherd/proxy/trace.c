@@ -26,6 +26,11 @@ bool is_proxy_name(const char *name)
     return false;
 }
 
+static bool is_hydra(const char *name)
+{
+    return strncmp(name, "hydra_", strlen("hydra_")) == 0;
+}
+
 /* 0 if it is gone. */
 static uint64_t status_field(pid_t pid, const char *name)
 {
@@ -49,7 +54,7 @@ static bool starts_offspring(struct proxy *proxy, pid_t pid)
         return true;
     if (!is_proxy(pid, &stat))
         return false;
-    if (strncmp(stat.command, "hydra_", strlen("hydra_")) == 0)
+    if (is_hydra(stat.command))
         proxy->hydra_pid = pid;
     return pid == proxy->hydra_pid || status_field(pid, "Threads:") > 1;
 }
@@ -253,5 +258,11 @@ bool proxy_take_event(struct shepherd *shepherd, const siginfo_t *info)
     struct process_stat stat;
     if (wait_status > 0 && is_proxy(info->si_pid, &stat) && !parent_of_offspring(proxy, info->si_pid))
         incident_note_proxy(proxy, info->si_pid, stat.command, wait_status);
-    return !wait_status && info->si_pid == shepherd->ranks[0].pid && !shepherd->stopping && adopt_daemon(proxy);
+    if (wait_status || info->si_pid != shepherd->ranks[0].pid || shepherd->stopping)
+        return false;
+    if (adopt_daemon(proxy))
+        return true;
+    if (proxy->offspring_count == 0 && is_proxy(info->si_pid, &stat) && !is_hydra(stat.command))
+        offspring_tell_if_idle(proxy);
+    return false;
 }
