@@ -33,6 +33,8 @@ struct tree_events {
 /* `launch` outlives the tree. A shepherd takes part itself, as `own_node`; hydrun passes NULL. */
 struct tree *tree_new(struct loop *loop, const Launch *launch, const Node *own_node, const struct tree_events *events,
                       void *context);
+/* How many of so many nodes a parent starts itself. Each costs it time, so it is the fewest that add no level. */
+size_t tree_width(size_t count, size_t fanout);
 /* Starts shepherds on these nodes: on a few directly, each of which starts those that follow it. */
 void tree_launch(struct tree *tree, Node **nodes, size_t count);
 /* Takes the socket of a forked shepherd that already has its launch. */

@@ -245,9 +245,18 @@ static void report_closed(struct link *link, int error)
     link->reader->closed(link->context, error);
 }
 
+/* A read that ends with a large frame leaves nothing to be moved to the front of the buffer. */
+static size_t next_read_size(const struct link *link)
+{
+    if (link->in.size < LARGEST_READ_SIZE / 4)
+        return link->read_size;
+    return MIN(LENGTH_SIZE + (size_t)get_u32(link->in.data) - link->in.size, link->read_size);
+}
+
 static void receive(struct link *link)
 {
-    ssize_t got = recv(link->fd, buffer_reserve(&link->in, link->read_size), link->read_size, MSG_DONTWAIT);
+    size_t wanted = next_read_size(link);
+    ssize_t got = recv(link->fd, buffer_reserve(&link->in, wanted), wanted, MSG_DONTWAIT);
     if (got <= 0) {
         if (got == 0 || (errno != EAGAIN && errno != EINTR))
             report_closed(link, got ? errno : 0);

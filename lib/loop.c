@@ -61,8 +61,7 @@ struct loop *loop_new(void)
     struct event_config *config = event_config_new();
     check(config);
     event_config_require_features(config, EV_FEATURE_O1);
-    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NO_CACHE_TIME |
-                                      EVENT_BASE_FLAG_PRECISE_TIMER);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NO_CACHE_TIME);
     /* What is less urgent is served one at a time, with a look for anything more so in between. */
     event_config_set_max_dispatch_interval(config, nullptr, 1, 1);
     struct loop *loop = xcalloc(1, sizeof *loop);

@@ -221,10 +221,26 @@ static struct branch *add_branch(struct tree *tree, Node **nodes, size_t count)
     return branch;
 }
 
+static size_t levels_needed(size_t count, size_t width)
+{
+    size_t levels = 0;
+    for (size_t level_size = width; count; level_size *= width, levels++)
+        count -= MIN(count, level_size);
+    return levels;
+}
+
+size_t tree_width(size_t count, size_t fanout)
+{
+    size_t width = MIN(MAX(fanout, 1), count), levels = levels_needed(count, width);
+    while (width > 1 && levels_needed(count, width - 1) == levels)
+        width--;
+    return width;
+}
+
 void tree_launch(struct tree *tree, Node **nodes, size_t count)
 {
     const Launch *launch = tree->launch;
-    size_t width = MIN(MAX(launch->fanout, 1), count);
+    size_t width = tree_width(count, launch->fanout);
     for (size_t i = 0; i < width; i++) {
         size_t first = count * i / width, end = count * (i + 1) / width;
         struct branch *branch = add_branch(tree, nodes + first, end - first);

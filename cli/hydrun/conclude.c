@@ -2,15 +2,10 @@
 #include "call.h"
 #include "console.h"
 #include "run.h"
-#include "text.h"
 #include "turns.h"
 #include "verdict.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* A failure is told after the ranks' last words, but a slow reader of those delays it no longer than this. */
@@ -31,48 +26,10 @@ static Verdict *judge_run(struct run *run)
     return judge(findings);
 }
 
-static void tell_exit_codes(struct run *run)
-{
-    for (size_t i = 0; i < run->node_count; i++) {
-        const NodeReport *report = run->nodes[i].report;
-        for (size_t k = 0; k < report->n_wait_statuses && k < report->n_ranks; k++) {
-            int status = report->wait_statuses[k];
-            AUTO_FREE char *how = status < 0            ? xstrdup("unknown")
-                                  : WIFSIGNALED(status) ? format_signal(WTERMSIG(status))
-                                                        : xasprintf("exit code %d", WEXITSTATUS(status));
-            AUTO_FREE char *line = xasprintf("rank %u on %s: %s", report->ranks[k], report->host, how);
-            console_notice(run->console, line);
-        }
-    }
-}
-
-static void write_report(struct run *run)
-{
-    if (run->report_fd < 0)
-        return;
-    AUTO_FREE char *json = verdict_json(run->verdict);
-    if (dprintf(run->report_fd, "%s\n", json) < 0 || close(take_fd(&run->report_fd)) < 0) {
-        AUTO_FREE char *line =
-            xasprintf("cannot write the report to %s: %s; it is: %s", run->plan.report_path, strerror(errno), json);
-        console_notice(run->console, line);
-        run->verdict->exit_status = run->verdict->exit_status ?: 125;
-    }
-}
-
 static void tell(struct run *run, Verdict *verdict)
 {
     run->verdict = verdict;
-    if (run->front_end) {
-        run->front_end->tell(run, verdict);
-        return;
-    }
-    if (run->plan.print_exit_codes)
-        tell_exit_codes(run);
-    if (run->plan.summary)
-        summary_tell(run);
-    AUTO_FREE char *text = verdict_text(verdict, "hydrun");
-    console_say(run->console, text);
-    write_report(run);
+    run->front_end->tell(run, verdict);
 }
 
 static void on_slow_reader(void *context)
@@ -131,7 +88,7 @@ static void deliver(struct run *run)
 static void leave(struct run *run)
 {
     forks_wait(run);
-    _exit(run->front_end ? run->front_end->exit_status(run) : (int)run->verdict->exit_status);
+    _exit(run->front_end->exit_status(run));
 }
 
 /* Output that fails after a failure was told is still worth its line. */

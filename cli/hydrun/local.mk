@@ -12,7 +12,7 @@ librun_a_SOURCES = \
 	cli/hydrun/inquest.c cli/hydrun/join.c \
 	cli/hydrun/console.c cli/hydrun/console.h \
 	cli/hydrun/postponed.c cli/hydrun/remote_shell.c \
-	cli/hydrun/terminal.c \
+	cli/hydrun/telling.c cli/hydrun/terminal.c \
 	cli/hydrun/run.c cli/hydrun/run.h \
 	cli/hydrun/service/service.c cli/hydrun/service/service.h \
 	cli/hydrun/service/exchange.c cli/hydrun/service/names.c cli/hydrun/service/spawn.c \

@@ -165,11 +165,11 @@ static void on_message(void *context, Up *up)
             run_add_report(node, message_copy(up->report));
         break;
     case UP__BODY_INCIDENT:
-        if (run->front_end)
+        if (run->front_end->incident)
             run->front_end->incident(run, up->incident);
         break;
     case UP__BODY_PROXY_IDLE:
-        if (run->front_end)
+        if (run->front_end->proxy_idle)
             run->front_end->proxy_idle(run, up->proxy_idle);
         break;
     case UP__BODY_LOST:

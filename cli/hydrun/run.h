@@ -27,7 +27,7 @@ struct node {
     uint64_t stdin_taken;
 };
 
-/* What hydrad-rsh does in its own way. */
+/* What hydrun and hydrad-rsh each do in their own way. Only the latter has a proxy to hear of. */
 struct front_end {
     void (*tell)(struct run *run, Verdict *verdict);
     void (*incident)(struct run *run, const Incident *incident);
@@ -37,7 +37,7 @@ struct front_end {
 
 struct run {
     struct plan plan;
-    const struct front_end *front_end; /* NULL for hydrun */
+    const struct front_end *front_end;
     struct loop *loop;
     struct tree *tree;
     struct node *nodes;
@@ -143,6 +143,9 @@ void watch_end_with_stacks(struct run *run);
 
 /* orders.c */
 void orders_obey(const struct node *node, const Order *order);
+
+/* telling.c */
+extern const struct front_end hydrun_front_end;
 
 /* summary.c: once every node has reported */
 void summary_tell(struct run *run);

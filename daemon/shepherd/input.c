@@ -19,6 +19,7 @@ struct input {
     struct shepherd *shepherd;
     struct poller *poller;
     struct reader *readers; /* by rank, once there is one */
+    struct reader *last_opened;
     size_t live_readers;
     struct buffer pending; /* what some reader has still to get */
     uint64_t taken, told, most_read;
@@ -86,7 +87,7 @@ int input_open(struct input *input, size_t local)
     if (result < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return result < 0 ? result : -errno;
     input->readers = input->readers ?: xcalloc(input->shepherd->rank_count, sizeof *input->readers);
-    struct reader *reader = &input->readers[local];
+    struct reader *reader = input->last_opened = &input->readers[local];
     *reader = (struct reader){ .pipe = { ends[1], on_room }, .input = input, .rank_end = ends[0] };
     input->live_readers++;
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
@@ -98,6 +99,14 @@ int input_open(struct input *input, size_t local)
 
 void input_write(struct input *input, const uint8_t *data, size_t size)
 {
+    struct reader *reader = input->live_readers == 1 && !input->pending.size ? input->last_opened : nullptr;
+    /* A lone reader that keeps up is spared a copy. */
+    ssize_t written = reader && reader->input ? write(reader->pipe.fd, data, size) : 0;
+    if (written > 0) {
+        input->taken = reader->written += written;
+        data += written;
+        size -= written;
+    }
     if (input->live_readers)
         buffer_append(&input->pending, data, size);
     feed_all(input);

@@ -17,7 +17,8 @@ NODES = 250
 ROUNDS, SHORT_ROUNDS = 5, 21
 REPORT = CLUSTER / "report.json"
 
-TARGET_RANKS, RANKS_PER_NODE, FANOUT, LEVELS = 1280000, 128, 32, 3
+TARGET_RANKS, RANKS_PER_NODE, FANOUT = 1280000, 128, 32
+LEVELS, WIDTH = 3, 22  # of the tree for 10,000 nodes
 # Assumed, where the rest is measured.
 ROUND_TRIPS_IN_A_HOP, ROUND_TRIP_MS, NETWORK_BYTES_PER_MS = 6, 0.2, 1.25e6
 PUT_BYTES = 62
@@ -128,13 +129,13 @@ def estimate(simulation):
           f"root: {root:.0f} ms of hydrun's CPU in the simulation")
 
     network = ROUND_TRIPS_IN_A_HOP * ROUND_TRIP_MS
-    launch = LEVELS * (hop + FANOUT * child + network) + node + root
-    sending = max(root_with_puts - root, FANOUT * TARGET_RANKS * PUT_BYTES / NETWORK_BYTES_PER_MS)
+    launch = LEVELS * (hop + WIDTH * child + network) + node + root
+    sending = max(root_with_puts - root, WIDTH * TARGET_RANKS * PUT_BYTES / NETWORK_BYTES_PER_MS)
     print(f"== ESTIMATE, not a measurement: /bin/true on 10,000 nodes x {RANKS_PER_NODE} ranks\n"
-          f"{LEVELS} levels x (hop + {FANOUT} x child + {network:.1f} ms of network) + node + root = "
+          f"{LEVELS} levels x (hop + {WIDTH} x child + {network:.1f} ms of network) + node + root = "
           f"{launch / 1000:.2f} s\n"
           f"a PMI barrier with {PUT_BYTES} bytes from each rank adds {(sending + storing) / 1000:.1f} s: "
-          f"{sending / 1000:.1f} s to encrypt and send {FANOUT} copies, {storing / 1000:.1f} s to store them\n"
+          f"{sending / 1000:.1f} s to encrypt and send {WIDTH} copies, {storing / 1000:.1f} s to store them\n"
           f"It assumes nodes like this machine, {ROUND_TRIP_MS} ms a round trip, 10 Gbit/s, no slow node, "
           "and host names, users and the program all cached.")
 

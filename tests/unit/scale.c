@@ -125,6 +125,7 @@ static void become_hydrun(int hosts_fd, int said_fd)
     run_prepare("hydrun");
     plan_make(&simulated_run.plan, COUNT_OF(words) - 1, words);
     figures->mapping_bytes = strlen(simulated_run.plan.launch.pmi_mapping);
+    simulated_run.front_end = &hydrun_front_end;
     _exit(run_to_end(&simulated_run));
 }
 
@@ -177,7 +178,7 @@ static void stays_within_bounds(void **state)
     assert_in_range(figures->hydrun_bytes, 1, MEMORY_LIMIT);
     assert_in_range(figures->node_links, 1, FANOUT + 1);
     assert_in_range(figures->hydrun_calls, 0, MOST_CALLS);
-    assert_in_range(figures->launch_bytes, 1, 1000 + 50 * node_count / FANOUT);
+    assert_in_range(figures->launch_bytes, 1, 1000 + 50 * node_count / figures->hydrun_links);
     assert_in_range(figures->verdict_bytes, 1, 40000 + 10 * node_count);
     if (scenario->pmix) {
         assert_in_range(figures->layout_bytes, 1, 30 * node_count);

@@ -53,6 +53,7 @@ struct job {
 
 static const uint8_t key[LINK_KEY_SIZE];
 static int pairs[FANOUT][2];
+static size_t width;
 static struct loop *cluster_loop;
 static const Launch *whole_launch;
 static struct simulated *nodes, *dialling; /* NULL in hydrun's process */
@@ -250,7 +251,7 @@ static struct child {
 
 static void on_down(void *context, void *message)
 {
-    static size_t awaiting_go = COUNT_OF(children);
+    static size_t have_go;
     struct child *child = context;
     const Down *down = message;
     if (!child->node) {
@@ -258,8 +259,8 @@ static void on_down(void *context, void *message)
         child->node->to_hydrun = child->link;
     }
     descend(child->node, down);
-    awaiting_go -= down->body_case == DOWN__BODY_GO;
-    if (awaiting_go % COUNT_OF(children) == 0)
+    have_go += down->body_case == DOWN__BODY_GO;
+    if (have_go % (width + 1) == 0)
         run_jobs();
 }
 
@@ -273,7 +274,8 @@ static const struct link_reader down_reader = { &down__descriptor, TREE_MAX_FRAM
 
 void cluster_prepare(void)
 {
-    for (size_t i = 0; i < FANOUT; i++)
+    width = tree_width(node_count - 1, FANOUT);
+    for (size_t i = 0; i < width; i++)
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pairs[i]) < 0)
             abort();
 }
@@ -283,7 +285,7 @@ int wrap_shepherd_run_local(const struct local_start *start)
     nodes = xcalloc(node_count, sizeof *nodes);
     whole_launch = &simulated_run.plan.launch;
     cluster_loop = loop_new();
-    for (; open_links < FANOUT; open_links++) {
+    for (; open_links < width; open_links++) {
         close(pairs[open_links][0]);
         children[open_links].link = link_new(cluster_loop, pairs[open_links][1], &down_reader, &children[open_links]);
         link_encrypt(children[open_links].link, key, false);
@@ -330,7 +332,7 @@ struct dial *wrap_dial_start(struct loop *loop, const Network *, const char *, c
         later(connect_node, node, nullptr);
         return nullptr;
     }
-    if (figures->hydrun_links == FANOUT)
+    if (figures->hydrun_links == width)
         abort();
     int *pair = pairs[figures->hydrun_links++];
     close(pair[1]);

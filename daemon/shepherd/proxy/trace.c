@@ -63,7 +63,9 @@ static bool starts_offspring(struct proxy *proxy, pid_t pid)
 static pid_t parent_of_offspring(struct proxy *proxy, pid_t pid)
 {
     struct process_stat stat;
-    return process_stat(pid, &stat) == 0 && stat.parent && starts_offspring(proxy, stat.parent) ? stat.parent : 0;
+    if (pid == proxy->shepherd->ranks[0].pid || process_stat(pid, &stat) < 0)
+        return 0;
+    return stat.parent && starts_offspring(proxy, stat.parent) ? stat.parent : 0;
 }
 
 /* A fork that is under way escapes the tracer, so the thread is stopped once, and its children are looked for then. */
@@ -260,7 +262,7 @@ bool proxy_take_event(struct shepherd *shepherd, const siginfo_t *info)
         incident_note_proxy(proxy, info->si_pid, stat.command, wait_status);
     if (wait_status || info->si_pid != shepherd->ranks[0].pid || shepherd->stopping)
         return false;
-    if (adopt_daemon(proxy))
+    if (!proxy->hydra_pid && adopt_daemon(proxy))
         return true;
     if (proxy->offspring_count == 0 && is_proxy(info->si_pid, &stat) && !is_hydra(stat.command))
         offspring_tell_if_idle(proxy);
