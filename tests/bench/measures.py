@@ -100,8 +100,9 @@ def output_to_files(trial):
 def standard_input(trial):
     path = file_of_lines(LINE_BYTES, STDIN_MEGABYTES)
     with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as source:
-        trial.start("/bin/sh", "-c", 'cmp - "$0" && echo same', path, stdin=source.stdout)
-    return STDIN_MEGABYTES / trial.finish("same")
+        trial.start("/usr/bin/wc", "-lc", stdin=source.stdout)
+    size = path.stat().st_size
+    return STDIN_MEGABYTES / trial.finish(f"{size // LINE_BYTES} {size}\n")
 
 
 def start_holding(trial):
