@@ -222,10 +222,14 @@ static void on_interruption(struct shepherd *shepherd, const struct signalfd_sig
 
 static void on_signal(void *context, const struct signalfd_siginfo *signal)
 {
-    if (signal->ssi_signo == SIGCHLD)
-        ranks_reap(context);
-    else
-        on_interruption(context, signal);
+    struct shepherd *shepherd = context;
+    if (signal->ssi_signo != SIGCHLD) {
+        on_interruption(shepherd, signal);
+        return;
+    }
+    link_cork(shepherd->parent, true);
+    ranks_reap(shepherd);
+    link_cork(shepherd->parent, false);
 }
 
 static void become_ready(struct shepherd *shepherd)

@@ -15,6 +15,11 @@ struct proxy {
     pid_t hydra_pid; /* the latest process found to be a proxy of Hydra's */
     struct offspring **offspring;
     size_t offspring_count, live_ranks;
+    struct {
+        pid_t parent; /* whose forks are no longer traced, or 0 */
+        struct timer timer;
+        uint64_t interval_us;
+    } search;
     bool idle, has_lost_rank;
 
     Ending **deaths; /* of its offspring, and not yet weighed */

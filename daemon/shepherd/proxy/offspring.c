@@ -8,20 +8,25 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#define FIRST_LOOK MILLISECOND
+#define FIRST_LOOK (4 * MILLISECOND) /* less than an MPI library takes to load */
 #define LONGEST_LOOK SECOND
 #define MAX_ENVIRONMENT (8 << 20)
 
 struct offspring {
     struct proxy *proxy;
-    struct process process; /* closed once its end is known */
+    struct process process;
     pid_t pid;
     int32_t rank;
     char command[16];
-    bool is_live_rank;
+    bool is_live_rank, end_noted;
     struct timer look;
     uint64_t look_us;
 };
+
+static uint64_t longer(uint64_t interval_us)
+{
+    return MIN(interval_us + interval_us / 4, LONGEST_LOOK);
+}
 
 static int32_t rank_in(const struct buffer *environment)
 {
@@ -65,7 +70,7 @@ static void read_identity(void *context)
     struct buffer environment = {};
     if (is_proxy_name(stat.command) ||
         (read_file(AT_FDCWD, path, MAX_ENVIRONMENT, &environment) == 0 && !environment.size)) {
-        child->look_us = MIN(child->look_us + child->look_us / 4, LONGEST_LOOK);
+        child->look_us = longer(child->look_us);
         timer_start(&child->look, child->proxy->shepherd->loop, child->look_us, read_identity, child);
     } else {
         child->rank = rank_in(&environment);
@@ -75,6 +80,7 @@ static void read_identity(void *context)
 
 static void note_end(struct offspring *child, int wait_status)
 {
+    child->end_noted = true;
     process_close(&child->process);
     timer_stop(&child->look);
     incident_note_child(child->proxy, child->pid, is_proxy_name(child->command) ? "" : child->command, wait_status);
@@ -125,11 +131,45 @@ void offspring_watch(struct proxy *proxy, pid_t pid, bool before_exec)
         read_identity(child);
 }
 
-void offspring_note_signal(struct proxy *proxy, const siginfo_t *info)
+static bool watch_if_new(struct proxy *proxy, pid_t pid)
 {
-    struct offspring *child = find(proxy, info->si_pid);
+    bool is_new = !find(proxy, pid);
+    if (is_new)
+        offspring_watch(proxy, pid, false);
+    return is_new;
+}
+
+static void search(void *context)
+{
+    struct proxy *proxy = context;
+    AUTO_FREE char *path = xasprintf("/proc/%1$d/task/%1$d/children", proxy->search.parent);
+    AUTO_FREE pid_t *children = nullptr;
+    size_t count = 0;
+    read_pids(AT_FDCWD, path, &children, &count);
+    bool found = false;
+    for (size_t i = 0; i < count; i++)
+        found |= watch_if_new(proxy, children[i]);
+    proxy->search.interval_us = found ? FIRST_LOOK : longer(proxy->search.interval_us);
+    timer_start(&proxy->search.timer, proxy->shepherd->loop, proxy->search.interval_us, search, proxy);
+}
+
+void offspring_search(struct proxy *proxy, pid_t parent)
+{
+    proxy->search.parent = parent;
+    proxy->search.interval_us = FIRST_LOOK;
+    timer_start(&proxy->search.timer, proxy->shepherd->loop, FIRST_LOOK, search, proxy);
+}
+
+void offspring_note_signal(struct proxy *proxy, pid_t receiver, const siginfo_t *info)
+{
     int wait_status = wait_status_of(info);
-    if (child && child->process.pid && wait_status >= 0)
+    /* One signal may stand for several, and the one that it names may have been reaped already. */
+    if (receiver == proxy->search.parent && wait_status >= 0) {
+        search(proxy);
+        watch_if_new(proxy, info->si_pid);
+    }
+    struct offspring *child = find(proxy, info->si_pid);
+    if (child && !child->end_noted && wait_status >= 0)
         note_end(child, wait_status);
 }
 

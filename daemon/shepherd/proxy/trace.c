@@ -16,6 +16,7 @@
 
 #define COMMAND_LENGTH 15
 #define MAX_LOOKS 1000
+#define THREADS_AND_EXIT (PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT)
 
 bool is_proxy_name(const char *name)
 {
@@ -71,8 +72,7 @@ static pid_t parent_of_offspring(struct proxy *proxy, pid_t pid)
 /* A fork that is under way escapes the tracer, so the thread is stopped once, and its children are looked for then. */
 static void seize(void *, int thread)
 {
-    int options = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT;
-    if (ptrace(PTRACE_SEIZE, thread, 0, options) == 0)
+    if (ptrace(PTRACE_SEIZE, thread, 0, PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | THREADS_AND_EXIT) == 0)
         ptrace(PTRACE_INTERRUPT, thread, 0, 0);
 }
 
@@ -147,7 +147,7 @@ static void on_signal_stop(struct proxy *proxy, pid_t thread, int signal)
     siginfo_t info = {};
     ptrace(PTRACE_GETSIGINFO, thread, 0, &info);
     if (signal == SIGCHLD)
-        offspring_note_signal(proxy, &info);
+        offspring_note_signal(proxy, thread, &info);
     else if (signal_asks_to_end(signal))
         tell_of_signal(proxy->shepherd, thread, &info);
     if (signal == SIGCHLD && proxy->explaining && !proxy->own_death)
@@ -204,6 +204,17 @@ static void on_birth(struct proxy *proxy, pid_t pid, pid_t parent)
     let_go(child);
 }
 
+/* Hydra starts its ranks in one burst, so after the first it is cheaper to look for them than to stop it for each. */
+static void let_hydra_fork_freely(struct proxy *proxy, pid_t pid)
+{
+    struct process_stat stat;
+    if (!proxy->search.parent && is_proxy(pid, &stat) && strcmp(stat.command, "hydra_pmi_proxy") == 0 &&
+        ptrace(PTRACE_SETOPTIONS, pid, 0, THREADS_AND_EXIT) == 0) {
+        proxy->hydra_pid = pid;
+        offspring_search(proxy, pid);
+    }
+}
+
 static void on_stop(struct proxy *proxy, pid_t thread)
 {
     /* It may have been killed, and have stopped anew, since it was found. */
@@ -221,6 +232,8 @@ static void on_stop(struct proxy *proxy, pid_t thread)
     } else {
         if (event == PTRACE_EVENT_EXIT)
             on_exit_stop(proxy, thread);
+        if (event == PTRACE_EVENT_FORK)
+            let_hydra_fork_freely(proxy, thread);
         if (event == PTRACE_EVENT_STOP)
             follow_children(proxy, thread);
         ptrace(PTRACE_CONT, thread, 0, 0);
