@@ -85,6 +85,22 @@ crashed_rank() {
     crashed_rank mpich5
 }
 
+@test "MPICH: so is a node's last rank, also if it crashes at once" {
+    use_launcher mpich5
+    per_node=(-ppn 4)
+    stock 2 "${sleeper[@]}" : -n 6 "${sleeper[@]}" >out 2>err 3>&- &
+    background_job=$!
+    await_ranks 8
+    send SEGV "$(pid_of_rank 7)"
+    await told
+    expect_told "rank 7 \(pid $(pid_of_rank 7)\) on node2 was killed by SIGSEGV"
+    finish
+    expect_nothing_left
+
+    capture stock 2 true : -n 5 true : -n 1 sh -c 'kill -SEGV $$'
+    expect_told '.* on node2 was killed by SIGSEGV'
+}
+
 @test "Intel MPI: a rank that crashes is named" {
     crashed_rank impi
 }

@@ -73,10 +73,10 @@ static void the_oldest_of_too_many_is_forgotten(void **)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_oldest_of_too_many_is_forgotten),
         cmocka_unit_test(only_a_sure_answer_removes_a_user),
         cmocka_unit_test(a_lookup_for_a_job_does_not_prolong_an_allowed_group),
         cmocka_unit_test(an_answer_stands_for_an_hour),
+        cmocka_unit_test(the_oldest_of_too_many_is_forgotten),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
