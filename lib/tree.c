@@ -250,6 +250,7 @@ void tree_launch(struct tree *tree, Node **nodes, size_t count)
         Enter enter = ENTER__INIT;
         enter.key = &key;
         enter.job = launch->job;
+        enter.node_timeout_us = launch->node_timeout_us;
         branch->joining = true;
         branch->dial = dial_start(tree->loop, launch->network, nodes[first]->host, &enter, branch_join, branch);
         timer_start(&branch->patience, tree->loop, SLOW_LAUNCH_NOTICE, on_slow_launch, branch);

@@ -108,6 +108,8 @@ void launch_start(struct daemon *daemon, const Ticket *ticket, uid_t uid, gid_t 
     handover.gid = gid;
     handover.entry = offered ?: job ? job->entry : nullptr;
     handover.socket = daemon->settings.socket;
+    handover.port = daemon->settings.port;
+    handover.node_timeout_us = enter->node_timeout_us;
     struct launch *launch = xcalloc(1, sizeof *launch);
     *launch = (struct launch){ .run = run_new(daemon, name, job ? job->key : enter->job),
                                .named = message_copy(enter->job),

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The parent sends its launch at once. Without this, one that vanishes first would leave us here for good. */
+/* The parent sends its launch at once. Without this, one that never does would leave us here for good. */
 #define LAUNCH_TIMEOUT (300 * SECOND)
 /* A hydrad that ends just after starting us may not have welcomed the parent, which then waits as we do. */
 #define LAUNCH_TIMEOUT_WITHOUT_DAEMON (3 * SECOND)
@@ -21,6 +21,7 @@ static struct shepherd shepherd;
 static const char *socket_path;
 static Refusal *refusal;
 static struct timer launch_wait;
+static struct liveness caller;
 static pid_t daemon_pid;
 
 static void give_up(void *)
@@ -46,6 +47,12 @@ static void on_closed(void *context, int)
     give_up(context);
 }
 
+static void on_silence(void *context, enum silence silence)
+{
+    if (silence == SILENCE_TOO_LONG)
+        give_up(context);
+}
+
 static void on_first_message(void *context, void *message)
 {
     const Down *down = message;
@@ -60,6 +67,7 @@ static void on_first_message(void *context, void *message)
         give_up(context);
     } else {
         timer_stop(&launch_wait);
+        liveness_stop(&caller);
         umask(launch->inheritance->umask);
         link_redirect(shepherd.parent, &parent_reader, &shepherd);
         shepherd_begin(&shepherd, message_copy(launch), socket_path);
@@ -77,6 +85,9 @@ static const uint8_t *take_over_from_daemon(int *link_fd)
     bool moved = cgroup && strcmp(cgroup, handover->cgroup) != 0;
     shepherd.cgroup = *handover->cgroup && !moved ? handover->cgroup : nullptr;
     socket_path = handover->socket;
+    caller = (struct liveness){
+        .fd = *link_fd, .daemon_port = handover->port, .timeout_us = handover->node_timeout_us, .changed = on_silence
+    };
     return handover->key.len ? handover->key.data : nullptr;
 }
 
@@ -100,6 +111,9 @@ int main(int argc, char **argv)
     if (key)
         link_encrypt(shepherd.parent, key, false);
     await_launch(nullptr);
+    caller.loop = shepherd.loop;
+    if (caller.timeout_us)
+        liveness_start(&caller);
     loop_run(shepherd.loop);
     _exit(0); /* exit() would fault in a page or two of every library */
 }
