@@ -1,5 +1,6 @@
 /* The client's side of the handshake: resolve, connect, hear the greeting, make a credential, check the proof. */
 #include "call.h"
+#include "liveness.h"
 
 #include <errno.h>
 #include <munge.h>
@@ -32,6 +33,7 @@ struct dial {
     struct source *connecting;
 
     struct link *link;
+    struct liveness liveness; /* tells a node that is cut off from a hydrad that is slow */
     Greeting *greeting;
     Welcome__Awaited awaited; /* by the daemon */
     char *address, *credential;
@@ -41,6 +43,7 @@ struct dial {
 static void stop_connecting(struct dial *dial)
 {
     timer_stop(&dial->timer);
+    liveness_stop(&dial->liveness);
     source_drop(&dial->connecting);
     close_fd(&dial->fd);
 }
@@ -123,11 +126,19 @@ static Refusal *closed_early(void)
                        "hydrad closed the connection before it had answered");
 }
 
+static Refusal *cut_off(void)
+{
+    return refusal_new(REFUSAL__REASON__UNREACHABLE, CHECK_THE_NODE, "it stopped answering %s during the launch",
+                       own_host());
+}
+
 static void on_closed(void *context, int error)
 {
     struct dial *dial = context;
     if (error == EPROTO || error == EMSGSIZE)
         fail(dial, not_a_daemon(dial));
+    else if (error == ETIMEDOUT || error == EHOSTUNREACH)
+        fail(dial, cut_off());
     else
         fail(dial, closed_early());
 }
@@ -252,6 +263,11 @@ static void note_connect_error(struct dial *dial, int error)
         dial->connect_error = error;
 }
 
+/* Our caller has the deadline. */
+static void on_silence(void *, enum silence)
+{
+}
+
 static void on_connected(void *context, int fd)
 {
     static const struct link_reader reader = { &greeting__descriptor, HANDSHAKE_MAX_FRAME, on_greeting, nullptr,
@@ -268,6 +284,14 @@ static void on_connected(void *context, int fd)
     stop_connecting(dial);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     dial->link = link_new(dial->loop, fd, &reader, dial);
+    if (!dial->enter)
+        return;
+    dial->liveness = (struct liveness){ .loop = dial->loop,
+                                        .fd = fd,
+                                        .daemon_port = dial->network->port,
+                                        .timeout_us = dial->enter->node_timeout_us,
+                                        .changed = on_silence };
+    liveness_start(&dial->liveness);
 }
 
 static Refusal *explain_connect(const struct dial *dial)
@@ -351,6 +375,8 @@ static bool awaits_own_munged(const struct dial *dial)
 
 char *dial_awaited(const struct dial *dial)
 {
+    if (dial->liveness.silent_us)
+        return xasprintf("%s, which cannot be reached", dial->host);
     if (awaits_own_munged(dial))
         return xasprintf("munged on %s", own_host());
     if (dial->in_task)
@@ -364,6 +390,8 @@ char *dial_awaited(const struct dial *dial)
 
 Refusal *dial_explain_timeout(const struct dial *dial, const char *waited)
 {
+    if (dial->liveness.silent_us)
+        return cut_off();
     if (awaits_own_munged(dial))
         return refusal_new(REFUSAL__REASON__NO_MUNGE, "restart it (systemctl restart munge)",
                            "munged on %s gave no credential for it within %s", own_host(), waited);

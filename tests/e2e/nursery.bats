@@ -74,16 +74,15 @@ is_traced() {
     [[ $(nursery) = "$second" ]]
 }
 
-@test "a shepherd whose link is cut before its launch arrives leaves at the node timeout" {
+@test "a shepherd whose link is cut before its launch arrives leaves at the node timeout, and the link is blamed" {
     launch -hosts node2 -n 1 true
     expect_nothing_left
-    nursery=$(user=root on head pgrep -P "$(<"$HYDRAD_CLUSTER/node2/hydrad.pid")" hydrad-nursery)
-    send STOP "$nursery"
-    launch_in_background --node-timeout 2 -hosts node2 -n 1 true
+    send STOP "$(nursery)"
+    launch_in_background --node-timeout 10 -hosts node2 -n 1 true
     await compgen -G "$HYDRAD_CLUSTER/node2/cgroup/runs/hydrad-*"
     cluster cut node2
-    send CONT "$nursery"
+    send CONT "$(nursery)"
     finish
-    expect_status 125
+    expect_cause kind=node-unreachable host=node2
     expect_nothing_left
 }
