@@ -280,5 +280,5 @@ void admission_foresee_always(void *context)
     Job *const *jobs = jobs_list(daemon->jobs, &count);
     for (size_t i = 0; i < count; i++)
         admission_foresee(daemon, jobs[i]);
-    timer_start(&next, daemon->loop, REFRESH_AGE, admission_foresee_always, daemon);
+    timer_start_plain(&next, daemon->loop, REFRESH_AGE, admission_foresee_always, daemon);
 }
