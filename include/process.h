@@ -41,6 +41,7 @@ void process_list(pid_t pid, const char *directory, void (*take)(void *context, 
 /* The descendants of a process, parents first. The caller frees the list. */
 pid_t *process_descendants(pid_t pid, size_t *count);
 pid_t *process_children(pid_t pid, size_t *count);
+pid_t *thread_children(pid_t pid, pid_t thread, size_t *count);
 /* APPENDs the pids that a file lists. */
 void read_pids(int directory_fd, const char *path, pid_t **list, size_t *count);
 

@@ -130,6 +130,15 @@ void read_pids(int directory_fd, const char *path, pid_t **list, size_t *count)
     buffer_free(&text);
 }
 
+pid_t *thread_children(pid_t pid, pid_t thread, size_t *count)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", pid, thread);
+    pid_t *list = nullptr;
+    *count = 0;
+    read_pids(AT_FDCWD, path, &list, count);
+    return list;
+}
+
 pid_t *process_children(pid_t pid, size_t *count)
 {
     pid_t *list = nullptr;

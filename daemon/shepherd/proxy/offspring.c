@@ -142,10 +142,8 @@ static bool watch_if_new(struct proxy *proxy, pid_t pid)
 static void search(void *context)
 {
     struct proxy *proxy = context;
-    AUTO_FREE char *path = xasprintf("/proc/%1$d/task/%1$d/children", proxy->search.parent);
-    AUTO_FREE pid_t *children = nullptr;
-    size_t count = 0;
-    read_pids(AT_FDCWD, path, &children, &count);
+    size_t count;
+    AUTO_FREE pid_t *children = thread_children(proxy->search.parent, proxy->search.parent, &count);
     bool found = false;
     for (size_t i = 0; i < count; i++)
         found |= watch_if_new(proxy, children[i]);

@@ -7,7 +7,6 @@
 #include "shepherd.h"
 #include "text.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -167,10 +166,8 @@ struct newborn {
 static void look_at_thread(void *context, int thread)
 {
     struct newborn *child = context;
-    AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", child->parent, thread);
-    AUTO_FREE pid_t *children = nullptr;
-    size_t count = 0;
-    read_pids(AT_FDCWD, path, &children, &count);
+    size_t count;
+    AUTO_FREE pid_t *children = thread_children(child->parent, thread, &count);
     struct process_stat stat;
     for (size_t i = 0; i < count && thread != child->parent; i++)
         if (children[i] == child->pid && process_stat(thread, &stat) == 0)
